@@ -1,0 +1,3 @@
+"""How easily is a classifier on complex-valued data fooled?"""
+
+__version__ = "0.1.0"

@@ -1,0 +1,30 @@
+"""The one error that users are expected to meet, and the exit codes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    RULE_FAILED = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    OUR_FAULT = 4
+
+
+class InputError(Exception):
+    """Bad usage or input. The message names the input, what was found and the fix."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or all of them if none is close."""
+    choices = list(choices)
+    close = get_close_matches(word, choices, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception on one line, to be quoted in a message of ours."""
+    text = " ".join(str(error).split())
+    return f"{type(error).__name__}: {text[:400]}"

@@ -1,0 +1,81 @@
+"""What every threat model provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Region(ABC):
+    """The points that a threat allows around a batch of samples.
+
+    `clean`, points and gradients are complex, shaped (samples, elements); `eps` is real, (samples, 1), in the data's
+    units. A gradient is `dL/dRe + i dL/dIm`. Optimisers move an *offset*: the threat's own coordinate for each
+    element, zero at `clean`. Working there keeps full precision however small eps is beside the data.
+    """
+
+    within: ClassVar[tuple[str, ...]] = ()
+    """The threats that contain this one at equal eps, so that a break here is a break there."""
+
+    clean: Tensor
+    eps: Tensor
+
+    @classmethod
+    @abstractmethod
+    def around(cls, clean: Tensor, eps: Tensor) -> Self: ...
+
+    @abstractmethod
+    def place(self, offset: Tensor) -> Tensor:
+        """The point that an offset stands for."""
+
+    @abstractmethod
+    def project(self, offset: Tensor) -> Tensor:
+        """The nearest allowed offset."""
+
+    @abstractmethod
+    def sample(self, uniform: Tensor) -> Tensor:
+        """An offset drawn uniformly from the region, given draws from [0, 1) shaped (samples, 2, elements)."""
+
+    @abstractmethod
+    def best(self, gradient: Tensor) -> Tensor:
+        """The offset at which a linear loss with this gradient is highest."""
+
+    @abstractmethod
+    def gain(self, gradient: Tensor) -> Tensor:
+        """How far that linear loss rises from `clean` to `best`, summed over the last axis. Broadcasts."""
+
+    @abstractmethod
+    def slope(self, point: Tensor, gradient: Tensor) -> Tensor:
+        """The gradient with respect to the offset."""
+
+    @property
+    def stride(self) -> Tensor:
+        """The length of a full step of the search, in the offset's units."""
+        return self.eps
+
+    def paper_step(self, point: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
+        """The change of offset that the paper's one-step rule makes at `point`, for a step of `size` data units."""
+        return size * sign(self.slope(point, gradient))
+
+    @staticmethod
+    def departure(clean: Tensor, point: Tensor) -> Tensor:
+        """How far each element is from what the threat must keep, besides the bound eps, in the data's units.
+
+        This judges the attacks, so it uses none of the methods above.
+        """
+        return torch.zeros_like(clean.real)
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return replace(self, **{field.name: getattr(self, field.name).index_select(0, rows) for field in fields(self)})
+
+
+def sign(values: Tensor) -> Tensor:
+    """Eq. 16, and zero at zero. `torch.sgn` overflows on subnormal complex values."""
+    if not values.is_complex():
+        return values.sign()
+    modulus = values.abs()
+    modulus = modulus.masked_fill(modulus == 0, 1)
+    return torch.complex(values.real / modulus, values.imag / modulus)

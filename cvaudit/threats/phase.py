@@ -1,0 +1,77 @@
+"""The phase threat: each element keeps its modulus (Eq. 17 to 42)."""
+
+from dataclasses import dataclass
+from math import pi, tau
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from cvaudit.threats.interface import Region, sign
+
+# Radians. An element that may turn all the way round overshoots its best angle if it takes its whole arc in a step.
+_LONGEST_STRIDE = 0.6
+
+
+@dataclass(frozen=True)
+class Arc(Region):
+    """The offset is the rotation in radians. A zero element has no phase, and stays zero."""
+
+    within = ("regular",)
+
+    radius: Tensor
+    half_angle: Tensor
+
+    @classmethod
+    def around(cls, clean: Tensor, eps: Tensor) -> Self:
+        radius = clean.abs()
+        return cls(clean, eps, radius, _angle_of_chord(eps, radius))
+
+    def place(self, offset: Tensor) -> Tensor:
+        return self.clean * torch.complex(offset.cos(), offset.sin())
+
+    def project(self, offset: Tensor) -> Tensor:
+        wrapped = offset - tau * (offset / tau).round()
+        return wrapped.clamp(-self.half_angle, self.half_angle)
+
+    def sample(self, uniform: Tensor) -> Tensor:
+        return (2 * uniform[:, 0] - 1) * self.half_angle
+
+    def best(self, gradient: Tensor) -> Tensor:
+        return _angle(gradient * self.clean.conj()).clamp(-self.half_angle, self.half_angle)
+
+    def gain(self, gradient: Tensor) -> Tensor:
+        # A turn by t gains Im(w) sin t - Re(w) (1 - cos t), which peaks at t = angle(w) or at the arc's end.
+        w = gradient * self.clean.conj()
+        half_turn = torch.minimum(_angle(w).abs(), self.half_angle) / 2
+        sine = half_turn.sin()
+        return 2 * (sine * (w.imag.abs() * half_turn.cos() - w.real * sine)).sum(-1)
+
+    def slope(self, point: Tensor, gradient: Tensor) -> Tensor:
+        return (gradient * point.conj()).imag
+
+    @property
+    def stride(self) -> Tensor:
+        return self.half_angle.clamp(max=_LONGEST_STRIDE)
+
+    def paper_step(self, point: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
+        # Seen from the point, the real axis points outwards and the imaginary axis along the circle.
+        local = gradient * sign(point).conj()
+        restricted = local.imag.sign() * _angle_of_chord(size, self.radius)  # Eq. 41, 42
+        outward = _angle(self.radius + local)  # Eq. 30
+        inward = 2 * _angle(local) - pi  # Eq. 31, 32: the far end of the chord along the gradient
+        return torch.where(2 * self.radius > size, restricted, torch.where(local.real >= 0, outward, inward))
+
+    @staticmethod
+    def departure(clean: Tensor, point: Tensor) -> Tensor:
+        return (point.abs() - clean.abs()).abs()
+
+
+def _angle_of_chord(chord: Tensor, radius: Tensor) -> Tensor:
+    """Eq. 18: the largest rotation that moves an element no further than `chord`."""
+    return torch.where(radius > 0, 2 * (chord / (2 * radius)).clamp(max=1).asin(), 0)
+
+
+def _angle(values: Tensor) -> Tensor:
+    """`Tensor.angle`, but zero at -0.0, where that gives pi: no gradient, no turn."""
+    return torch.atan2(values.imag + 0.0, values.real + 0.0)
