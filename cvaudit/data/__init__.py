@@ -1,0 +1,1 @@
+"""Reading labelled complex samples from files, lazily."""

@@ -1,0 +1,106 @@
+"""Opening a data file and finding its samples, labels and class names."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from math import prod
+from pathlib import Path, PurePosixPath
+from zipfile import is_zipfile
+
+import h5py
+import numpy as np
+
+from cvaudit.data.arrays import LazyArray
+from cvaudit.data.dataset import Dataset, reading
+from cvaudit.data.hdf5 import open_hdf5
+from cvaudit.data.labels import as_text, class_numbers
+from cvaudit.data.npz import open_npz
+from cvaudit.errors import InputError, suggest
+from cvaudit.files import require_file
+
+MOST_ELEMENTS = 2**26
+"""In one sample: 8192 x 8192."""
+
+_LABEL_WORDS = {"label", "labels", "y", "target", "targets", "class"}
+_CLASS_NAME_KEYS = ("classes", "class_names")
+
+
+@contextmanager
+def open_dataset(path: Path, data_key: str | None = None, labels_key: str | None = None) -> Iterator[Dataset]:
+    require_file(path, "data file")
+    with ExitStack() as stack:
+        with reading(path):
+            if h5py.is_hdf5(path):
+                arrays = stack.enter_context(open_hdf5(path))
+            elif is_zipfile(path):
+                arrays = stack.enter_context(open_npz(path))
+            else:
+                raise InputError(f"{path}: this is neither HDF5 nor a whole .npz archive, the formats cvaudit reads.")
+            dataset = _assemble(path, arrays, data_key, labels_key)
+        yield dataset
+
+
+def _assemble(path: Path, arrays: Mapping[str, LazyArray], data_key: str | None, labels_key: str | None) -> Dataset:
+    complex_keys = [key for key, array in arrays.items() if _holds_samples(array)]
+    data_key = _choose(path, arrays, data_key, complex_keys, "complex array of samples", "--data-key")
+    samples = arrays[data_key]
+    _check_samples(samples, f"{path}: '{data_key}'")
+
+    label_keys = _label_candidates(arrays, data_key)
+    labels_key = _choose(path, arrays, labels_key, label_keys, "array of labels", "--labels-key")
+    count, labels = samples.shape[0], arrays[labels_key]
+    if labels.shape[0] != count and labels.shape != (1, count):
+        raise InputError(f"{path}: '{data_key}' has {count} samples, but '{labels_key}' is shaped {labels.shape}.")
+
+    named = [arrays[key] for key in _CLASS_NAME_KEYS if key in arrays and arrays[key].dtype.kind in "OSU"]
+    class_names = as_text(named[0][:]) if named and _is_readable(named[0]) else None
+    values = labels[:] if labels.shape[0] == count else labels[:].T
+    numbers = class_numbers(values, class_names, f"{path}: '{labels_key}'")
+    return Dataset(path, samples, np.arange(count), numbers, class_names)
+
+
+def _holds_samples(array: LazyArray) -> bool:
+    return array.dtype.kind == "c" and len(array.shape) >= 2
+
+
+def _is_readable(array: LazyArray) -> bool:
+    """Names that were pickled into an archive are skipped: unpickling can run code."""
+    return not array.dtype.hasobject or isinstance(array, h5py.Dataset | np.ndarray)
+
+
+def _check_samples(samples: LazyArray, where: str) -> None:
+    if not _holds_samples(samples):
+        raise InputError(f"{where} is {_summarise(samples)}. Samples must be complex, one to each row.")
+    if prod(samples.shape) == 0:
+        raise InputError(f"{where} is shaped {samples.shape}, so there is nothing to audit.")
+    if prod(samples.shape[1:]) > MOST_ELEMENTS:
+        raise InputError(f"{where} is shaped {samples.shape}, but one sample may have {MOST_ELEMENTS:,} elements.")
+
+
+def _label_candidates(arrays: Mapping[str, LazyArray], data_key: str) -> list[str]:
+    """Arrays named like labels. Of several, those that stand beside the samples: `test/y` for `test/x`."""
+
+    def words(key: str) -> set[str]:
+        return set(PurePosixPath(key).name.lower().replace("-", "_").split("_"))
+
+    named = [key for key in arrays if words(key) & _LABEL_WORDS and not words(key) & {"names", "name"}]
+    group = PurePosixPath(data_key).parent
+    return [key for key in named if PurePosixPath(key).parent == group] or named
+
+
+def _choose(
+    path: Path, arrays: Mapping[str, LazyArray], given: str | None, candidates: list[str], role: str, option: str
+) -> str:
+    if given is not None:
+        if given.lstrip("/") not in arrays:
+            raise InputError(f"{path}: there is no array '{given}'. {suggest(given, arrays)}")
+        return given.lstrip("/")
+    if len(candidates) == 1:
+        return candidates[0]
+    listing = "; ".join(f"'{key}' ({_summarise(arrays[key])})" for key in (candidates or list(arrays))[:20])
+    if candidates:
+        raise InputError(f"{path}: there is more than one {role}: {listing}. Choose with {option}.")
+    raise InputError(f"{path}: found no {role}. If there is one, name it with {option}. The file holds: {listing}.")
+
+
+def _summarise(array: LazyArray) -> str:
+    return f"{array.dtype}, shaped {array.shape}"

@@ -1,0 +1,1 @@
+"""Loading the user's model and calling it on complex samples."""

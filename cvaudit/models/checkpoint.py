@@ -1,0 +1,103 @@
+"""Checkpoint files: reading anyone's without running anything in them, and writing ours."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+from zipfile import ZipFile, is_zipfile
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from cvaudit.errors import InputError, describe
+from cvaudit.files import replacing, require_file
+from cvaudit.models.resnet import Architecture, ResNet
+
+FORMAT_VERSION = 1
+
+_SAVE_WEIGHTS = "Save the weights alone, with torch.save(model.state_dict(), path), and pass --model."
+
+
+class Description(BaseModel):
+    """What our own checkpoints say about themselves."""
+
+    architecture: Architecture
+    class_names: list[str]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: dict[str, Tensor]
+    description: Description | None
+
+
+def save_checkpoint(path: Path, network: ResNet, class_names: list[str]) -> None:
+    description = Description(architecture=network.architecture, class_names=class_names)
+    weights = {key: tensor.cpu() for key, tensor in network.state_dict().items()}
+    content = {"cvaudit_format": FORMAT_VERSION, **description.model_dump(mode="json"), "state_dict": weights}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.save(content, file)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    require_file(path, "checkpoint")
+    content = _load(path)
+    if not isinstance(content, Mapping):
+        raise InputError(f"{path}: this holds a {type(content).__name__}, not a state dict. {_SAVE_WEIGHTS}")
+    description = _description(path, content) if "cvaudit_format" in content else None
+    return Checkpoint(_weights(path, content), description)
+
+
+def _load(path: Path) -> Any:
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return load_file(path)
+        if _is_program(path):
+            raise InputError(f"{path}: this is a TorchScript or exported program, which can run code. {_SAVE_WEIGHTS}")
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except InputError:
+        raise
+    except UnpicklingError as error:
+        raise InputError(
+            f"{path}: this holds more than tensors and plain values, such as a whole pickled model, or it is no "
+            f"checkpoint. Loading it could run code. {_SAVE_WEIGHTS}"
+        ) from error
+    except Exception as error:
+        raise InputError(
+            f"{path}: cannot read the checkpoint ({describe(error)}). Is it damaged or cut short?"
+        ) from error
+
+
+def _is_program(path: Path) -> bool:
+    if not is_zipfile(path):
+        return False
+    with ZipFile(path) as archive:
+        return any(name.endswith(("/constants.pkl", "/archive_format")) for name in archive.namelist())
+
+
+def _description(path: Path, content: Mapping[str, Any]) -> Description:
+    if (version := content["cvaudit_format"]) != FORMAT_VERSION:
+        raise InputError(f"{path}: this checkpoint has format {version}, from a newer cvaudit. Upgrade cvaudit.")
+    try:
+        return Description.model_validate(dict(content))
+    except ValidationError as error:
+        raise InputError(f"{path}: the checkpoint's description of itself is damaged ({describe(error)}).") from error
+
+
+def _weights(path: Path, content: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The one state dict in the file, bare or beside the rest of a training run."""
+    if _is_state_dict(content):
+        return dict(content)
+    keys = [key for key, value in content.items() if _is_state_dict(value) and value]
+    if len(keys) > 1:
+        raise InputError(f"{path}: this holds several sets of weights, {keys}. Save the one to audit on its own.")
+    if not keys:
+        raise InputError(f"{path}: found no state dict among {list(content)[:10]}. {_SAVE_WEIGHTS}")
+    return dict(content[keys[0]])
+
+
+def _is_state_dict(value: object) -> bool:
+    return isinstance(value, Mapping) and all(isinstance(item, Tensor) for item in value.values())
