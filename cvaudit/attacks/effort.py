@@ -1,0 +1,30 @@
+"""What `--effort` buys."""
+
+from dataclasses import dataclass
+
+from cvaudit.choices import Effort
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Progress is the share of a rival's deficit that has been made up: 0 at the clean input, 1 at a break."""
+
+    steps: int
+    """At most, in one attempt."""
+    patience: float
+    """Scales how much more progress an attempt, or a restart, may hope for before it is given up."""
+    rivals: int
+    """How many leading wrong classes are considered."""
+    challengers: int
+    """How many of them are tried at the highest surviving level, at most."""
+    least_promise: float
+    """The progress that a further rival must promise to be tried."""
+    restarts: int
+    """At most, for one rival at one level."""
+
+
+BUDGETS = {
+    Effort.QUICK: Budget(steps=8, patience=0.5, rivals=10, challengers=2, least_promise=0.6, restarts=0),
+    Effort.STANDARD: Budget(steps=30, patience=1.3, rivals=10, challengers=4, least_promise=0.3, restarts=3),
+    Effort.THOROUGH: Budget(steps=60, patience=4, rivals=30, challengers=9, least_promise=0.1, restarts=6),
+}

@@ -1,0 +1,86 @@
+"""The one attack loop. The paper's twelve attacks and our search differ only in region and optimiser."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from cvaudit.models.classifier import Classifier, is_correct
+from cvaudit.threats import Region
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """Where some of an attack's samples stand."""
+
+    step: int
+    rows: Tensor
+    """Their positions among all of the attack's samples, by which an optimiser finds its state."""
+    region: Region
+    point: Tensor
+    logits: Tensor
+    labels: Tensor
+
+
+class Optimizer(Protocol):
+    @property
+    def steps(self) -> int: ...
+
+    def loss_weights(self, iterate: Iterate) -> Tensor:
+        """The derivative of the loss with respect to the logits. Called once for every iterate."""
+
+    def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """The change of offset, and which samples are worth that step."""
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """How an attack ended for each sample."""
+
+    point: Tensor
+    """The last iterate: where `broken`, the first misclassified one."""
+    broken: Tensor
+    finite: Tensor
+    """Whether every gradient was finite."""
+    guided: Tensor
+    """Whether any gradient was other than zero."""
+
+
+def ascend(classifier: Classifier, region: Region, labels: Tensor, start: Tensor, optimizer: Optimizer) -> Ascent:
+    """Step from the offset `start` until a sample is misclassified, given up, or out of steps.
+
+    Finished samples leave after every step, and the rest close ranks, so batches stay full.
+    """
+    offset = start.clone()
+    nothing = torch.zeros_like(labels, dtype=torch.bool)
+    ascent = Ascent(torch.empty_like(region.clean), broken=nothing.clone(), finite=~nothing, guided=nothing.clone())
+
+    def advance(step: int, rows: Tensor) -> Tensor:
+        part, here = region[rows], offset.index_select(0, rows)
+        point = part.place(here)
+        recording = classifier.record(point)
+        iterate = Iterate(step, rows, part, point, recording.logits, labels[rows])
+        weights = optimizer.loss_weights(iterate)
+        standing = is_correct(iterate.logits, iterate.labels)
+        ascent.point.index_copy_(0, rows, point)
+        ascent.broken[rows] = ~standing
+        if step == optimizer.steps or not standing.any():
+            return rows[:0]
+        gradient, finite = recording.gradient(weights)
+        ascent.finite[rows] &= finite | ~standing
+        ascent.guided[rows] |= has_direction(gradient)
+        change, promising = optimizer.move(iterate, gradient)
+        offset.index_copy_(0, rows, part.project(here + change))
+        return rows[standing & promising]
+
+    active = torch.arange(len(labels), device=labels.device)
+    for step in range(optimizer.steps + 1):
+        if len(active):
+            active = torch.cat([advance(step, rows) for rows in active.split(classifier.batch_size)])
+    return ascent
+
+
+def has_direction(gradient: Tensor) -> Tensor:
+    """Whether each sample's gradient is other than zero."""
+    return torch.view_as_real(gradient).flatten(1).abs().amax(1) > 0

@@ -1,0 +1,118 @@
+"""Which attempt to make next on one sample. Plain arithmetic: no tensors, no model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from cvaudit.attacks.duel import STILL
+from cvaudit.attacks.effort import Budget
+
+_NEAR_MISS = 1.5
+"""Over the root of the number of elements, which average luck out: how much higher another start may end."""
+
+
+class Attempt(NamedTuple):
+    level: int
+    """A position in the rising list of epsilons."""
+    rival: int
+    """A position in the sample's list of rivals."""
+    restart: int = 0
+    """0 starts where a linear model would be broken best; later ones start at random."""
+
+
+class Result(NamedTuple):
+    broken: bool
+    reached: Sequence[float]
+    """Every rival's best progress: 0 at the clean input, 1 at a break."""
+    fall: float
+    """The most progress that one uphill step lost."""
+
+
+@dataclass
+class Plan:
+    """Finds the lowest level that breaks: a few quick successes, then one thorough failure just below."""
+
+    eps: Sequence[float]
+    forecast: Sequence[Sequence[float]]
+    """By level and rival: the progress that a linear model would allow."""
+    budget: Budget
+    elements: int
+    break_level: int
+    """The lowest known to break; `len(eps)` if none is."""
+    _failures: dict[Attempt, Result] = field(default_factory=dict)
+    _winner: int | None = None
+    _efficiency: float = 1.0
+    """Progress made over progress forecast, in the latest attempt."""
+
+    def next_attempt(self) -> Attempt | None:
+        if self.break_level == 0:
+            return None
+        top = self.break_level - 1
+        candidates = chain(self._bracket(top), self._challenge(top), self._look_below(top), self._restart(top))
+        return next((attempt for attempt in candidates if attempt not in self._failures), None)
+
+    def record(self, attempt: Attempt, result: Result) -> None:
+        forecast, reached = self.forecast[attempt.level][attempt.rival], result.reached[attempt.rival]
+        self._efficiency = reached / forecast if forecast > 0 and reached > 0 else 1.0
+        if result.broken:
+            self.break_level = attempt.level
+            self._winner = _argmax(result.reached)
+        else:
+            self._failures[attempt] = result
+
+    def _bracket(self, top: int) -> Iterator[Attempt]:
+        """Try the level that the forecast points to, until a failure lies just below a break."""
+        floor = max((failure.level + 1 for failure in self._failures if failure.level <= top), default=0)
+        if floor <= top:
+            level = next((k for k in range(floor, top) if max(self.forecast[k]) * self._efficiency >= 1), top)
+            yield self._favourite(level)
+
+    def _challenge(self, top: int) -> Iterator[Attempt]:
+        """Give the other rivals their turn: the forecast's favourite is not always the one that wins."""
+        if self._winner is not None:
+            yield Attempt(top, self._winner)
+        forecast, favourite = self.forecast[top], self._favourite(top).rival
+        reached = self._reached(top)
+        boost = max(1.0, reached[favourite] / forecast[favourite]) if forecast[favourite] > 0 else 1.0
+        promise = [max(boost * expected, seen + expected / 2) for expected, seen in zip(forecast, reached, strict=True)]
+        for rival in sorted(range(len(promise)), key=lambda rival: -promise[rival])[: self.budget.challengers]:
+            if promise[rival] >= self.budget.least_promise:
+                yield Attempt(top, rival)
+
+    def _look_below(self, top: int) -> Iterator[Attempt]:
+        """A failure vouches for smaller epsilons only if it got further than is forecast for them.
+
+        Otherwise the model is far from linear at this scale, and a big step may have jumped over a break.
+        """
+        eps, reached = self.eps[top], self._reached(top)
+        for level in reversed(range(top)):
+            if self.eps[level] <= eps / 2:
+                attempt = self._favourite(level)
+                if self.forecast[level][attempt.rival] <= max(reached):
+                    return
+                yield attempt
+                eps, reached = self.eps[level], [*reached, *self._reached(level)]
+
+    def _restart(self, top: int) -> Iterator[Attempt]:
+        """Start again at random where a rival came close (on a rough model, much is close) or nothing moved."""
+        if max(self._reached(top)) < STILL:
+            yield self._favourite(top)._replace(restart=1)
+        tried = [(attempt, result) for attempt, result in self._failures.items() if attempt.level == top]
+        for attempt, result in tried:
+            shortfall = 1 - result.reached[attempt.rival]
+            luck = self.budget.patience * (_NEAR_MISS / self.elements**0.5 + result.fall)
+            if attempt.restart < self.budget.restarts and shortfall < luck:
+                yield attempt._replace(restart=attempt.restart + 1)
+
+    def _favourite(self, level: int) -> Attempt:
+        return Attempt(level, _argmax(self.forecast[level]))
+
+    def _reached(self, level: int) -> list[float]:
+        """Every rival's best progress in the failures at this level, of which there is at least one."""
+        results = [result.reached for attempt, result in self._failures.items() if attempt.level == level]
+        return [max(progress) for progress in zip(*results, strict=True)]
+
+
+def _argmax(values: Sequence[float]) -> int:
+    return max(range(len(values)), key=values.__getitem__)
