@@ -1,0 +1,3 @@
+from cvaudit.cli.app import main
+
+main()

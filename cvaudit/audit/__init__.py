@@ -1,0 +1,1 @@
+"""Running an audit: attacks in, confirmed verdicts out."""

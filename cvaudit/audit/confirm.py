@@ -1,0 +1,42 @@
+"""Judging what an attack claims, with code that shares nothing with the attack."""
+
+import torch
+from torch import Tensor
+
+from cvaudit.attacks.targets import Targets
+from cvaudit.models.classifier import Classifier, margins
+from cvaudit.threats import Region
+
+_ULPS = 4
+"""A point on the region's edge has to be rounded to the model's precision, and may land this far outside."""
+_CLOSE_CALL = 1e-5
+"""Of the largest logit. A break this narrow can be undone by rounding in a batch of another size."""
+
+
+def confirm(
+    classifier: Classifier, threat: type[Region], targets: Targets, points: Tensor, eps: Tensor, claimed: Tensor
+) -> Tensor:
+    """Which of the `claimed` points are allowed at their `eps`, (samples,), and are misclassified."""
+    confirmed = torch.zeros_like(claimed)
+    if not claimed.any():
+        return confirmed
+    for rows in claimed.nonzero()[:, 0].split(classifier.batch_size):
+        logits = classifier.logits(points[rows])
+        still_correct = margins(logits, targets.labels[rows]) < -_CLOSE_CALL * logits.nan_to_num(0, 0, 0).abs().amax(1)
+        confirmed[rows] = is_allowed(threat, targets.clean[rows], points[rows], eps[rows]) & ~still_correct
+    return confirmed
+
+
+def is_allowed(threat: type[Region], clean: Tensor, points: Tensor, eps: Tensor) -> Tensor:
+    """Checked in double precision. NaN is never allowed."""
+    precision = torch.finfo(clean.dtype)
+    clean, points, eps = clean.to(torch.complex128), points.to(torch.complex128), eps.double()[:, None]
+    slack = _ULPS * precision.eps * (clean.abs() + eps) + precision.tiny
+    return (((points - clean).abs() <= eps + slack) & (threat.departure(clean, points) <= slack)).all(1)
+
+
+def resolution(clean: Tensor) -> Tensor:
+    """For each sample, the epsilon below which a step on most of its non-zero elements is lost to rounding."""
+    modulus = clean.abs()
+    typical = modulus.masked_fill(modulus == 0, torch.nan).nanmedian(1).values.nan_to_num(0)
+    return typical * torch.finfo(clean.dtype).eps

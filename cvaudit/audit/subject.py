@@ -1,0 +1,84 @@
+"""Fitting the user's network to the data, by trying it: which input shape, which output, and is it steady?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from cvaudit.choices import InputForm
+from cvaudit.config import Settings
+from cvaudit.errors import InputError
+from cvaudit.models.classifier import blaming_model
+from cvaudit.models.inputs import InputAdapter
+from cvaudit.models.outputs import TO_LOGITS, OutputKind, as_scores, kind_of
+
+_FAR = 100
+_ROUNDING = 0.01
+"""Of the spread of a sample's logits. Half-precision kernels differ this much between batches."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    logits: Callable[[Tensor], Tensor]
+    """From flat complex samples."""
+    output: OutputKind
+    classes: int
+    is_steady: bool
+    """Whether a sample's logits are the same every time, whatever else is in the batch."""
+
+
+@torch.no_grad()
+def examine(network: nn.Module, examples: Tensor, settings: Settings) -> Subject:
+    """`examples` are a few clean samples, in the shape that the file gives them."""
+    near = examples.flatten(1)
+    # Turned by quarters, shifted and enlarged: nothing like the data, and never all alike.
+    far = torch.cat([(_FAR * turn * near).roll(shift, 1) for shift, turn in enumerate((1, 1j, -1, -1j))])
+    scores = _first_that_runs(network, examples, settings)
+    output = kind_of(torch.cat([scores(pair) for pair in torch.cat([near, far]).split(2)]))
+
+    def logits(points: Tensor) -> Tensor:
+        return TO_LOGITS[output](scores(points))
+
+    steady = all(_is_steady(logits, sample, mate) for sample, mate in zip(near, far.flip(0), strict=False))
+    return Subject(logits, output, logits(near[:1]).shape[1], steady)
+
+
+def _first_that_runs(network: nn.Module, examples: Tensor, settings: Settings) -> Callable[[Tensor], Tensor]:
+    """Files often leave out a lone channel axis, so a network that refuses the stored shape is offered one."""
+    stored = tuple(examples.shape[1:])
+    mean, std = examples.real.new_tensor(settings.input_mean), examples.real.new_tensor(settings.input_std)
+    normalises = any(settings.input_mean) or set(settings.input_std) != {1}
+    refusals = []
+    for shape in (stored, (1, *stored)):
+        adapter = InputAdapter(shape, settings.input or InputForm.COMPLEX, mean, std, normalises)
+        scores = partial(_scores, network, adapter)
+        try:
+            scores(examples[:2].flatten(1))
+        except InputError as error:
+            refusals.append(error)
+        else:
+            return scores
+    refusal = next((error for error in refusals if error.__cause__ is None), refusals[0])
+    if refusal.__cause__ is None:
+        raise refusal
+    forms = ", ".join(form for form in InputForm if form != InputForm.COMPLEX)
+    fix = "Check --input." if settings.input else f"If the network takes real channels, choose an --input: {forms}."
+    raise InputError(f"{settings.checkpoint} on {settings.data}: {refusal} {fix}") from refusal
+
+
+def _scores(network: nn.Module, adapter: InputAdapter, points: Tensor) -> Tensor:
+    if len(points) == 1:  # a `squeeze()` in the network would lose the batch axis
+        return _scores(network, adapter, points.expand(2, -1))[:1]
+    x = adapter(points)
+    with blaming_model(f"on {str(x.dtype).removeprefix('torch.')} input shaped {tuple(x.shape)}"):
+        output = network(x)
+    return as_scores(output, len(points))
+
+
+def _is_steady(logits: Callable[[Tensor], Tensor], sample: Tensor, mate: Tensor) -> bool:
+    pairs = (sample, sample), (sample, sample), (sample, mate)
+    seen = torch.stack([logits(torch.stack(pair))[0] for pair in pairs])
+    spread = seen[0].max() - seen[0].min()
+    return not ((seen - seen[0]).abs() > _ROUNDING * spread + 1e-5 * seen[0].abs()).any()

@@ -1,0 +1,46 @@
+"""The program. Commands import torch only once they run, so that `--help` is quick."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+import cvaudit
+from cvaudit.cli.demo import demo
+from cvaudit.cli.run import run
+from cvaudit.errors import ExitCode, InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run)
+app.command()(demo)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cvaudit {cvaudit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """How easily is your classifier on complex-valued data (MRI, SAR, radio I/Q) fooled?"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="cvaudit")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(ExitCode.BAD_INPUT)
+    except Exception:
+        traceback.print_exc()
+        print("This is a fault in cvaudit. Please report it with the lines above.", file=sys.stderr)
+        sys.exit(ExitCode.OUR_FAULT)

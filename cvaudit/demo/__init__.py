@@ -1,0 +1,1 @@
+"""The demo: simulated scans, and a pair of networks trained on them."""
