@@ -56,7 +56,8 @@ class Duel:
         # An element whose slope holds steady takes the whole step; one whose slope wavers takes less.
         steadiness = momentum * activity.clamp(min=torch.finfo(activity.dtype).tiny).reciprocal()
         size = _FIRST_STEP * (1 - (iterate.step + 1) / (self.steps + 1))
-        return steadiness * (size * region.stride), ~(self._hope(iterate, gradient) < 1)
+        hopeless = self._hope(iterate, gradient) < 1
+        return region.project(iterate.offset + steadiness * (size * region.stride)), ~hopeless
 
     def _hope(self, iterate: Iterate, gradient: Tensor) -> Tensor:
         """A generous estimate of the progress that further steps could reach.

@@ -18,6 +18,7 @@ class Iterate:
     rows: Tensor
     """Their positions among all of the attack's samples, by which an optimiser finds its state."""
     region: Region
+    offset: Tensor
     point: Tensor
     logits: Tensor
     labels: Tensor
@@ -31,7 +32,7 @@ class Optimizer(Protocol):
         """The derivative of the loss with respect to the logits. Called once for every iterate."""
 
     def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """The change of offset, and which samples are worth that step."""
+        """The next offset, which the region allows, and which samples are worth that step."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def ascend(classifier: Classifier, region: Region, labels: Tensor, start: Tensor
         part, here = region[rows], offset.index_select(0, rows)
         point = part.place(here)
         recording = classifier.record(point)
-        iterate = Iterate(step, rows, part, point, recording.logits, labels[rows])
+        iterate = Iterate(step, rows, part, here, point, recording.logits, labels[rows])
         weights = optimizer.loss_weights(iterate)
         standing = is_correct(iterate.logits, iterate.labels)
         ascent.point.index_copy_(0, rows, point)
@@ -70,8 +71,8 @@ def ascend(classifier: Classifier, region: Region, labels: Tensor, start: Tensor
         gradient, finite = recording.gradient(weights)
         ascent.finite[rows] &= finite | ~standing
         ascent.guided[rows] |= has_direction(gradient)
-        change, promising = optimizer.move(iterate, gradient)
-        offset.index_copy_(0, rows, part.project(here + change))
+        there, promising = optimizer.move(iterate, gradient)
+        offset.index_copy_(0, rows, there)
         return rows[standing & promising]
 
     active = torch.arange(len(labels), device=labels.device)

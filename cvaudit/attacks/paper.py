@@ -66,4 +66,4 @@ class _SignAscent:
             self.momentum[iterate.rows] += self.method.beta * sign(derivative)  # Eq. 14
             derivative = derivative + self.momentum[iterate.rows]  # Eq. 15
         change = iterate.region.paper_step(iterate.point, derivative, self.method.alpha * iterate.region.eps)
-        return change, torch.ones_like(iterate.rows, dtype=torch.bool)
+        return iterate.region.project(iterate.offset + change), torch.ones_like(iterate.rows, dtype=torch.bool)

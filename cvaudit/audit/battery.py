@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from cvaudit.attacks.cuts import CUTS
 from cvaudit.attacks.effort import Budget
 from cvaudit.attacks.paper import Method, paper_attack
 from cvaudit.attacks.rivals import find_rivals
@@ -13,6 +14,7 @@ from cvaudit.attacks.search import Search
 from cvaudit.attacks.targets import Targets
 from cvaudit.audit.confirm import confirm, resolution
 from cvaudit.audit.diagnostics import Doubt
+from cvaudit.audit.subject import Subject
 from cvaudit.choices import Attack
 from cvaudit.models.classifier import Classifier
 from cvaudit.threats import THREATS
@@ -35,7 +37,7 @@ class Battery:
     """Rising, and positive throughout."""
     budget: Budget
     methods: dict[str, Method]
-    is_steady: bool
+    subject: Subject
 
     def run(self, targets: Targets, on_work: Callable[[float], None]) -> dict[Attack, Verdict]:
         """`on_work` is told of each piece of work done, in units that add up to one for each sample."""
@@ -49,11 +51,15 @@ class Battery:
         searches = sorted((a for a in self.attacks if not a.method), key=lambda a: -len(THREATS[a.threat].within))
         if searches:
             rivals = find_rivals(self.classifier, targets, self.budget.rivals)
-            search = Search(self.classifier, targets, rivals, self.eps, self.budget)
+            cuts = [CUTS[degrees] for degrees in self.subject.branch_cuts]
+            search = Search(self.classifier, targets, rivals, self.eps, self.budget, cuts)
             for attack in searches:
                 verdicts[attack] = self._searched(attack, search, verdicts, meter(attack))
         unresolved = targets.clean.real.new_tensor(self.eps) < resolution(targets.clean)[:, None]
-        general = {Doubt.BELOW_RESOLUTION: unresolved, Doubt.UNSTEADY_MODEL: unresolved.new_tensor(not self.is_steady)}
+        general = {
+            Doubt.BELOW_RESOLUTION: unresolved,
+            Doubt.UNSTEADY_MODEL: unresolved.new_tensor(not self.subject.is_steady),
+        }
         return {attack: Verdict(verdict.broken, verdict.doubts | general) for attack, verdict in verdicts.items()}
 
     def _expected_gradients(self, attack: Attack) -> int:

@@ -62,6 +62,7 @@ class _Audit:
             source_sha256=model.source_sha256,
             output=self._subject.output,
             classes=self._subject.classes,
+            branch_cuts=self._subject.branch_cuts,
         )
         self._data = DataRecord(
             sha256=facts.sha256, sample_shape=dataset.sample_shape, rms=facts.rms, class_names=dataset.class_names
@@ -78,7 +79,7 @@ class _Audit:
             [eps for eps in self._eps if eps],
             BUDGETS[settings.effort],
             paper_methods(settings.steps, settings.alpha, settings.beta),
-            self._subject.is_steady,
+            self._subject,
         )
         if battery.eps:
             positions = np.flatnonzero(correct)

@@ -1,4 +1,4 @@
-"""Fitting the user's network to the data, by trying it: which input shape, which output, and is it steady?"""
+"""Fitting the user's network to the data, by trying it: its input shape, its kind of output, its quirks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from cvaudit.attacks.cuts import CUTS, beside
 from cvaudit.choices import InputForm
 from cvaudit.config import Settings
 from cvaudit.errors import InputError
@@ -27,6 +28,8 @@ class Subject:
     classes: int
     is_steady: bool
     """Whether a sample's logits are the same every time, whatever else is in the batch."""
+    branch_cuts: list[int]
+    """The keys of `CUTS` at which its logits jump."""
 
 
 @torch.no_grad()
@@ -42,7 +45,8 @@ def examine(network: nn.Module, examples: Tensor, settings: Settings) -> Subject
         return TO_LOGITS[output](scores(points))
 
     steady = all(_is_steady(logits, sample, mate) for sample, mate in zip(near, far.flip(0), strict=False))
-    return Subject(logits, output, logits(near[:1]).shape[1], steady)
+    cuts = [degrees for degrees, cut in CUTS.items() if steady and any(_jumps(logits, sample, cut) for sample in near)]
+    return Subject(logits, output, logits(near[:1]).shape[1], steady, cuts)
 
 
 def _first_that_runs(network: nn.Module, examples: Tensor, settings: Settings) -> Callable[[Tensor], Tensor]:
@@ -79,6 +83,17 @@ def _scores(network: nn.Module, adapter: InputAdapter, points: Tensor) -> Tensor
 
 def _is_steady(logits: Callable[[Tensor], Tensor], sample: Tensor, mate: Tensor) -> bool:
     pairs = (sample, sample), (sample, sample), (sample, mate)
-    seen = torch.stack([logits(torch.stack(pair))[0] for pair in pairs])
+    return not _differ(torch.stack([logits(torch.stack(pair))[0] for pair in pairs]))
+
+
+def _jumps(logits: Callable[[Tensor], Tensor], sample: Tensor, cut: complex) -> bool:
+    """Lay the elements that face the cut just to one side of it, then just to the other."""
+    facing = (sample * cut.conjugate()).real > 0
+    sides = beside(cut, sample.abs(), facing.new_tensor([[True], [False]]), clearance=1e-6)
+    return _differ(logits(torch.where(facing, sides, sample)))
+
+
+def _differ(seen: Tensor) -> bool:
+    """Whether rows of logits differ from the first by more than rounding."""
     spread = seen[0].max() - seen[0].min()
-    return not ((seen - seen[0]).abs() > _ROUNDING * spread + 1e-5 * seen[0].abs()).any()
+    return bool(((seen - seen[0]).abs() > _ROUNDING * spread + 1e-5 * seen[0].abs()).any())

@@ -27,6 +27,8 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
     yield Text("Robust accuracy in %, and in brackets as a share of the clean accuracy.", "dim")
     yield Text("Each is an upper bound: no break was found with this effort.", "dim")
     yield Text(f"dB is against the data's RMS of {summary.data.rms:.4g}.", "dim")
+    for degrees in summary.model.branch_cuts:
+        yield Text(f"The output jumps where the phase wraps at {degrees} degrees; the search uses that.", "dim")
     if summary.status == "inconclusive":
         yield Text("\nInconclusive: figures marked ? leave out samples that could not be judged.", "bold yellow")
     yield from map(_diagnostic, summary.diagnostics)

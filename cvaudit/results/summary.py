@@ -49,6 +49,8 @@ class ModelRecord(_Record):
     source_sha256: str | None
     output: str
     classes: int
+    branch_cuts: list[int]
+    """The phases, in degrees, at which the output jumps."""
 
 
 class DataRecord(_Record):

@@ -19,6 +19,7 @@ class Region(ABC):
 
     within: ClassVar[tuple[str, ...]] = ()
     """The threats that contain this one at equal eps, so that a break here is a break there."""
+    changes_phase: ClassVar[bool] = True
 
     clean: Tensor
     eps: Tensor
@@ -30,6 +31,10 @@ class Region(ABC):
     @abstractmethod
     def place(self, offset: Tensor) -> Tensor:
         """The point that an offset stands for."""
+
+    @abstractmethod
+    def locate(self, point: Tensor) -> Tensor:
+        """The offset that comes closest to a point, before projection."""
 
     @abstractmethod
     def project(self, offset: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ class Segment(Region):
     """The offset is the change of modulus. A zero element has no direction, and stays zero."""
 
     within = ("regular",)
+    changes_phase = False
 
     radius: Tensor
     direction: Tensor
@@ -27,6 +28,9 @@ class Segment(Region):
 
     def place(self, offset: Tensor) -> Tensor:
         return self.direction * (self.radius + offset)
+
+    def locate(self, point: Tensor) -> Tensor:
+        return (point * self.direction.conj()).real - self.radius
 
     def project(self, offset: Tensor) -> Tensor:
         return offset.clamp(-self.inward, self.eps)

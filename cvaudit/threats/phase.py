@@ -30,6 +30,9 @@ class Arc(Region):
     def place(self, offset: Tensor) -> Tensor:
         return self.clean * torch.complex(offset.cos(), offset.sin())
 
+    def locate(self, point: Tensor) -> Tensor:
+        return _angle(point * self.clean.conj())
+
     def project(self, offset: Tensor) -> Tensor:
         wrapped = offset - tau * (offset / tau).round()
         return wrapped.clamp(-self.half_angle, self.half_angle)
@@ -38,7 +41,7 @@ class Arc(Region):
         return (2 * uniform[:, 0] - 1) * self.half_angle
 
     def best(self, gradient: Tensor) -> Tensor:
-        return _angle(gradient * self.clean.conj()).clamp(-self.half_angle, self.half_angle)
+        return self.locate(gradient).clamp(-self.half_angle, self.half_angle)
 
     def gain(self, gradient: Tensor) -> Tensor:
         # A turn by t gains Im(w) sin t - Re(w) (1 - cos t), which peaks at t = angle(w) or at the arc's end.

@@ -21,6 +21,9 @@ class Disc(Region):
     def place(self, offset: Tensor) -> Tensor:
         return self.clean + offset
 
+    def locate(self, point: Tensor) -> Tensor:
+        return point - self.clean
+
     def project(self, offset: Tensor) -> Tensor:
         length = offset.abs()
         return offset * torch.where(length > self.eps, self.eps / length, 1)

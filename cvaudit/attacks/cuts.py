@@ -1,0 +1,58 @@
+"""Attacking through a branch cut.
+
+A network that reads the phase as a number sees it jump by 2 pi where the angle wraps. The gradient knows nothing of
+that: it walks elements over the edge, and never finds the short way to the other end of the range. For an element
+that can reach the cut, the highest and the lowest angle both lie right beside it.
+"""
+
+from cmath import exp
+
+import torch
+from torch import Tensor
+
+from cvaudit.attacks.loop import Iterate, Optimizer
+from cvaudit.threats import Region
+
+CUTS = {180: -1 + 0j, 0: 1 + 0j}
+"""Where angles wrap, by their degrees: (-pi, pi] and [0, 2 pi)."""
+
+_CLEARANCE = 1e-3
+"""Radians between the cut and an element placed beside it: enough to survive rounding."""
+
+
+def beside(cut: complex, modulus: Tensor, high: Tensor, clearance: float) -> Tensor:
+    """Elements next to the cut: where `high`, on the side with the highest angle, and elsewhere the lowest."""
+    return torch.where(high, modulus * (cut * exp(-1j * clearance)), modulus * (cut * exp(1j * clearance)))
+
+
+class Snapping:
+    """Another optimiser's steps, after each of which the elements that can reach the cut go to its better side."""
+
+    def __init__(self, inner: Optimizer, cut: complex, region: Region, gradient: Tensor) -> None:
+        self.steps = inner.steps
+        self._inner, self._cut = inner, cut
+        # Summed over all steps: a change of side is all or nothing, so one gradient alone would flap.
+        self._turning = _turning_slope(region.clean, gradient).contiguous()
+
+    def first(self, region: Region, offset: Tensor) -> Tensor:
+        return self._snap(region, offset, self._turning)
+
+    def loss_weights(self, iterate: Iterate) -> Tensor:
+        return self._inner.loss_weights(iterate)
+
+    def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        offset, promising = self._inner.move(iterate, gradient)
+        self._turning[iterate.rows] += _turning_slope(iterate.point, gradient)
+        return self._snap(iterate.region, offset, self._turning[iterate.rows]), promising
+
+    def _snap(self, region: Region, offset: Tensor, turning: Tensor) -> Tensor:
+        wanted = beside(self._cut, region.place(offset).abs(), turning > 0, _CLEARANCE)
+        candidate = region.project(region.locate(wanted))
+        landing = region.place(candidate) * self._cut.conjugate()
+        arrived = (landing.imag * turning.sign() < 0) & (landing.imag.abs() < 10 * _CLEARANCE * landing.real)
+        return torch.where(arrived, candidate, offset)
+
+
+def _turning_slope(point: Tensor, gradient: Tensor) -> Tensor:
+    """The loss's derivative with respect to each element's angle."""
+    return (gradient * point.conj()).imag
