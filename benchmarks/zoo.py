@@ -1,11 +1,8 @@
 """Small networks that are harder to attack than a ResNet with ReLUs, and how to train them.
 
-    python benchmarks/zoo.py NAME TRAINING_DATA OUT.safetensors
-
 The `sar_` networks take 1x64x64 radar patches in 8 classes, the `uwb_` ones 1x128 impulse responses in 3.
 """
 
-import sys
 from itertools import pairwise
 
 import h5py
@@ -140,7 +137,3 @@ def train(name, data, out, epochs=12, batch_size=64):
             optimizer.step()
             schedule.step()
     save_file(model.state_dict(), out)
-
-
-if __name__ == "__main__":
-    train(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """The options of an audit, from the command line and from YAML."""
 
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -95,8 +96,8 @@ def _read_config(path: Path) -> dict[str, Any]:
     # Paths are relative to the file that names them, so that it works from any folder.
     for key in ("checkpoint", "data", "out", "model"):
         value = options.get(key)
-        if isinstance(value, str) and (key != "model" or ".py:" in value):
-            options[key] = str(path.parent / Path(value).expanduser())
+        if isinstance(value, str | int | date) and (key != "model" or ".py:" in str(value)):
+            options[key] = str(path.parent / Path(str(value)).expanduser())
     return {key: value for key, value in options.items() if value is not None}
 
 

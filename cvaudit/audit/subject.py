@@ -1,6 +1,7 @@
 """Fitting the user's network to the data, by trying it: its input shape, its kind of output, its quirks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +16,7 @@ from cvaudit.models.classifier import blaming_model
 from cvaudit.models.inputs import InputAdapter
 from cvaudit.models.outputs import TO_LOGITS, OutputKind, as_scores, kind_of
 
-_FAR = 100
+_FAR = (100, 100j, -1e4, -1e4j, -0.01)
 _ROUNDING = 0.01
 """Of the spread of a sample's logits. Half-precision kernels differ this much between batches."""
 
@@ -36,15 +37,13 @@ class Subject:
 def examine(network: nn.Module, examples: Tensor, settings: Settings) -> Subject:
     """`examples` are a few clean samples, in the shape that the file gives them."""
     near = examples.flatten(1)
-    # Turned by quarters, shifted and enlarged: nothing like the data, and never all alike.
-    far = torch.cat([(_FAR * turn * near).roll(shift, 1) for shift, turn in enumerate((1, 1j, -1, -1j))])
     scores = _first_that_runs(network, examples, settings)
-    output = kind_of(torch.cat([scores(pair) for pair in torch.cat([near, far]).split(2)]))
+    output = kind_of(torch.cat(list(_scores_near_and_far(scores, near))))
 
     def logits(points: Tensor) -> Tensor:
         return TO_LOGITS[output](scores(points))
 
-    steady = all(_is_steady(logits, sample, mate) for sample, mate in zip(near, far.flip(0), strict=False))
+    steady = all(_is_steady(logits, sample) for sample in near)
     cuts = [degrees for degrees, cut in CUTS.items() if steady and any(_jumps(logits, sample, cut) for sample in near)]
     return Subject(logits, output, logits(near[:1]).shape[1], steady, cuts)
 
@@ -81,8 +80,18 @@ def _scores(network: nn.Module, adapter: InputAdapter, points: Tensor) -> Tensor
     return as_scores(output, len(points))
 
 
-def _is_steady(logits: Callable[[Tensor], Tensor], sample: Tensor, mate: Tensor) -> bool:
-    pairs = (sample, sample), (sample, sample), (sample, mate)
+def _scores_near_and_far(scores: Callable[[Tensor], Tensor], near: Tensor) -> Iterator[Tensor]:
+    for pair in near.split(2):
+        yield scores(pair)
+        for shift, factor in enumerate(_FAR):
+            with suppress(InputError):  # a model may refuse input that is nothing like its data
+                yield scores(factor * pair.roll(shift, 1))
+
+
+def _is_steady(logits: Callable[[Tensor], Tensor], sample: Tensor) -> bool:
+    """The same batch twice, then with another mate."""
+    mate, other_mate = sample.roll(1), 3j * sample.roll(2)
+    pairs = (sample, mate), (sample, mate), (sample, other_mate)
     return not _differ(torch.stack([logits(torch.stack(pair))[0] for pair in pairs]))
 
 
@@ -96,4 +105,5 @@ def _jumps(logits: Callable[[Tensor], Tensor], sample: Tensor, cut: complex) -> 
 def _differ(seen: Tensor) -> bool:
     """Whether rows of logits differ from the first by more than rounding."""
     spread = seen[0].max() - seen[0].min()
-    return bool(((seen - seen[0]).abs() > _ROUNDING * spread + 1e-5 * seen[0].abs()).any())
+    apart = (seen - seen[0]).abs() > _ROUNDING * spread + 1e-5 * seen[0].abs()
+    return bool((apart | (seen.isnan() != seen[0].isnan())).any())
