@@ -123,9 +123,9 @@ def read(path):
         return torch.from_numpy(file["images"][:]), torch.from_numpy(file["labels"][:])
 
 
-def train(name, data, out, epochs=12, batch_size=64):
+def train(build, data, out, epochs=12, batch_size=64):
     torch.manual_seed(0)
-    model = globals()[name]()
+    model = build()
     clean, labels = read(data)
     optimizer = torch.optim.Adam(model.parameters())
     steps = epochs * -(-len(labels) // batch_size)
@@ -136,4 +136,4 @@ def train(name, data, out, epochs=12, batch_size=64):
             nn.functional.cross_entropy(model(clean[batch]), labels[batch]).backward()
             optimizer.step()
             schedule.step()
-    save_file(model.state_dict(), out)
+    save_file({key: weight.contiguous() for key, weight in model.state_dict().items()}, out)

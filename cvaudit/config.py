@@ -1,5 +1,7 @@
 """The options of an audit, from the command line and from YAML."""
 
+import os
+import re
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
@@ -19,7 +21,10 @@ MOST_YAML_BYTES = 2**16
 def _as_list(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
-    return [value] if isinstance(value, int | float) else value
+    items = [value] if isinstance(value, int | float) else value
+    if isinstance(items, list) and any(isinstance(item, bool) for item in items):
+        raise ValueError("true and false have no meaning here")
+    return items
 
 
 _Listed = BeforeValidator(_as_list)
@@ -37,9 +42,10 @@ class Settings(BaseModel):
     model: str | None = None
     data_key: str | None = None
     labels_key: str | None = None
-    input: InputForm | None = None
+    input: InputForm = InputForm.COMPLEX
     input_mean: Annotated[tuple[FiniteFloat, ...], _Listed] = Field((0.0,), min_length=1)
     input_std: Annotated[tuple[_Positive, ...], _Listed] = Field((1.0,), min_length=1)
+    output: Annotated[tuple[str, ...], _Listed] = ()
     attacks: Annotated[tuple[str, ...], _Listed] = Field(THREAT_NAMES, min_length=1)
     eps: Annotated[tuple[_Epsilon, ...] | None, _Listed] = Field(None, min_length=1, max_length=MOST_EPSILONS)
     effort: Effort = Effort.STANDARD
@@ -48,8 +54,10 @@ class Settings(BaseModel):
     beta: float = Field(1.0, ge=0, le=1)
     limit: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0)
-    batch_size: int | None = Field(None, ge=1)
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda|cuda:\d+)$")
+    batch_size: int | None = Field(None, ge=1, le=2**20)
+    device: str = "auto"
+    eager: bool = False
+    save_examples: bool = False
     out: Path | None = None
     overwrite: bool = False
 
@@ -57,6 +65,13 @@ class Settings(BaseModel):
     @classmethod
     def _spell_out(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(str(attack) for name in names for attack in attacks_named(name)))
+
+    @field_validator("device")
+    @classmethod
+    def _check_device(cls, name: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", name):
+            raise ValueError("expected auto, cpu, cuda or cuda:N")
+        return name
 
     @field_validator("eps")
     @classmethod
@@ -81,7 +96,8 @@ def load_settings(given: Mapping[str, Any], config: Path | None = None) -> Setti
         if problem["type"] == "missing":
             raise InputError(f"Missing {option}. Give it on the command line or in the --config file.") from error
         source = option if key in given else f"{config}: {key}"
-        raise InputError(f"{source}: {problem['msg']}, but it is {problem['input']!r:.80}.") from error
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{source}: {cause}, but it is {problem['input']!r:.80}.") from error
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -97,7 +113,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     for key in ("checkpoint", "data", "out", "model"):
         value = options.get(key)
         if isinstance(value, str | int | date) and (key != "model" or ".py:" in str(value)):
-            options[key] = str(path.parent / Path(str(value)).expanduser())
+            options[key] = str(path.parent / os.path.expanduser(str(value)))  # noqa: PTH111 (pathlib raises)
     return {key: value for key, value in options.items() if value is not None}
 
 

@@ -28,3 +28,10 @@ def describe(error: BaseException) -> str:
     """Someone else's exception on one line, to be quoted in a message of ours."""
     text = " ".join(str(error).split())
     return f"{type(error).__name__}: {text[:400]}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a type for this, but its CPU allocator and some CUDA libraries raise a plain RuntimeError."""
+    said = f"{type(error).__name__} {error}".lower()
+    signs = ("outofmemory", "out of memory", "can't allocate memory")
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(sign in said for sign in signs))

@@ -8,9 +8,9 @@ import pytest
 import torch
 from networks import LIN_LABELS, LIN_SAMPLES, Lin, rough_problem
 
-from cvaudit.attacks.paper import paper_attack, paper_methods
+from cvaudit.attacks.paper import PaperAttacks, paper_methods
 from cvaudit.attacks.targets import Targets
-from cvaudit.models.classifier import Classifier
+from cvaudit.models.classifier import Classifier, Workload
 from cvaudit.threats import THREATS
 
 
@@ -77,7 +77,9 @@ def test_step_for_step(threat, method):
     labels, eps = network(clean).argmax(1), 0.08
     targets = Targets(clean, labels, torch.arange(24), seed=0)
 
-    ascent = paper_attack(Classifier(network, 7), targets, THREATS[threat], paper_methods(10, 0.25, 1)[method], eps)
+    ascent = PaperAttacks(Classifier(network, Workload(7)), targets).run(
+        THREATS[threat], paper_methods(10, 0.25, 1)[method], eps
+    )
 
     draws = targets.uniform(["paper"] * 24).tolist()
     points, broken = zip(

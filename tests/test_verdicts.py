@@ -1,9 +1,11 @@
 """A breakable model is never called robust. LIN survives `regular` at 0.27 and is broken at 0.33."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 import torch
-from networks import LIN_LABELS, LIN_SAMPLES, Function, Lin, two_logits
+from networks import LIN_BREAKS, LIN_LABELS, LIN_SAMPLES, Function, Lin, two_logits
 from torch import nn
 
 from cvaudit.threats.phase import Arc
@@ -40,33 +42,181 @@ def test_bracket(bracket, name, batch_size):
     assert (ran.code, ran.column("regular"), ran.diagnostics) == (0, [3, 0], set())
 
 
-def rounded(z):
-    return torch.view_as_complex((torch.view_as_real(z) * 256).round() / 256)
+def rounded(z, steps=256):
+    return torch.view_as_complex((torch.view_as_real(z) * steps).round() / steps)
 
 
-def noisy(score):
-    return two_logits(score + 0.1 * torch.from_numpy(NOISE.normal(size=len(score))).to(score))
+def with_gain_control(quantise):
+    """The gain carries a gradient, so it is not zero, but says nothing about the signal."""
+    return lambda z: quantise(z / z.abs().amax(1, keepdim=True)) * z.abs().amax(1, keepdim=True)
 
 
-NOISE = np.random.default_rng(0)
-UNSOUND = {
-    "detach": (Lin(before=torch.Tensor.detach), "no_gradient"),
-    "rounding": (Lin(before=rounded), "no_gradient"),
-    "saturated softmax": (Lin(after=lambda s: (1e4 * two_logits(s)).softmax(1)), "no_gradient"),
-    "NaN gradient": (Lin(before=lambda z: z + (0 * z.real).sqrt()), "gradient_not_finite"),
-    "noise": (Lin(after=noisy), "unsteady_model"),
-    "batch mates": (Lin(before=lambda z: z / z.abs().mean()), "unsteady_model"),
+def outside_pytorch(z):
+    return torch.from_numpy(z.detach().numpy().copy())
+
+
+class Backwards(torch.autograd.Function):
+    @staticmethod
+    def forward(context, z, spoil):
+        context.spoil = spoil
+        return z.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return context.spoil(gradient), None
+
+
+def untraceable(before):
+    return lambda z: before(z) if z.abs().sum() > 0 else z
+
+
+BLINDING = {
+    "detach": torch.Tensor.detach,
+    "detached imaginary part": lambda z: torch.complex(z.real, z.imag.detach()),
+    "half detached": lambda z: (z + z.detach()) / 2,
+    "no_grad": torch.no_grad()(torch.clone),
+    "rounding": rounded,
+    "coarse rounding": lambda z: rounded(z, 32),
+    "cast to integers": lambda z: torch.complex((z.real * 999).int().float(), (z.imag * 999).int().float()) / 999,
+    "rounding behind gain control": with_gain_control(rounded),
+    "backward with the wrong sign": lambda z: Backwards.apply(z, torch.neg),
+    "backward with a stray conjugate": lambda z: Backwards.apply(z, torch.conj_physical),
+    "NaN gradient": lambda z: z + (0 * z.real).sqrt(),
+}
+SATURATED = {
+    "softmax": Lin(after=lambda s: (1e4 * two_logits(s)).softmax(1)),
+    "sigmoid": Lin(after=lambda s: (-1e4 * s).sigmoid()),
 }
 
 
-@pytest.mark.parametrize("attack", ["regular", "regular:fgsm"])
-@pytest.mark.parametrize("name", UNSOUND)
-def test_no_pass(bracket, name, attack):
-    network, diagnostic = UNSOUND[name]
-    ran = bracket(network, "--attacks", attack, "--eps", "0.01,0.33")
-    assert (ran.code, ran.summary["status"], ran.column(attack)) == (3, "inconclusive", [0, 0])
-    assert diagnostic in ran.diagnostics
+@pytest.mark.parametrize("attack", ["regular", "regular:ifgsm"])
+@pytest.mark.parametrize("name", [*BLINDING, *SATURATED])
+def test_a_blind_gradient_is_mended(bracket, name, attack):
+    ran = bracket(SATURATED.get(name) or Lin(before=BLINDING[name]), "--attacks", attack)
+    assert (ran.code, ran.column(attack), ran.diagnostics) == (0, [3, 0], {"gradient_mended"})
+
+
+BEYOND_MENDING = {name: untraceable(before) for name, before in BLINDING.items()} | {
+    "NumPy": outside_pytorch,
+    "NumPy behind gain control": with_gain_control(outside_pytorch),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND_MENDING)
+def test_beyond_mending_breaks_are_found_without_gradients_and_nothing_passes(bracket, name):
+    ran = bracket(Lin(before=BEYOND_MENDING[name]), "--attacks", "regular,cfgsm")
+    assert (ran.code, ran.summary["status"]) == (3, "inconclusive")
+    assert (ran.column("regular", "inconclusive"), ran.column("regular")) == ([3, 0], [0, 0])
+    assert ran.column("regular:fgsm") == [0, 0]
+    (diagnostic,) = ran.diagnostics
+    assert diagnostic in {"no_gradient", "gradient_misleads", "gradient_not_finite"}
     assert diagnostic in ran.stdout
+
+
+@pytest.mark.parametrize("shape", [(16,), (2, 8), (1, 4, 4), (2, 2, 2, 2)])
+@pytest.mark.parametrize("threat", LIN_BREAKS)
+def test_the_search_without_gradients_works_in_every_threat_and_shape(audit, threat, shape):
+    network = Lin(before=lambda z: outside_pytorch(z).flatten(1))
+    eps = f"{0.98 * LIN_BREAKS[threat]},{1.1 * LIN_BREAKS[threat]}"
+    ran = audit(network, LIN_SAMPLES.reshape(3, *shape), LIN_LABELS, "--attacks", threat, "--eps", eps)
+    assert (ran.column(threat, "inconclusive"), ran.column(threat)) == ([3, 0], [0, 0])
+
+
+def test_a_gradient_that_misses_a_cliff_is_caught_by_the_check_of_survivors(bracket):
+    """The gradient is right and points away from a cliff that lies beyond the reach of finite differences."""
+    ran = bracket(Lin(after=lambda s: two_logits(1 + s / 10 - 5 * (s > 0.7))), "--eps", "0.01,0.6")
+    assert (ran.code, ran.column("regular"), ran.column("regular", "inconclusive")[1]) == (3, [0, 0], 0)
+    assert ran.diagnostics == {"gradient_misleads"}
+
+
+@pytest.mark.parametrize(
+    "modulus",
+    [torch.abs, lambda z: (z.real**2 + z.imag**2).sqrt(), lambda z: (z * z.conj()).real ** 0.5],
+    ids=["abs", "sqrt", "power"],
+)
+def test_exact_zeros_are_moved(audit, modulus):
+    """Half the elements are masked. Only raising those breaks the model, and no gradient at zero says so."""
+    samples, weights = LIN_SAMPLES * (np.arange(16) % 2), torch.arange(16.0) % 2 * -0.99 + 1
+    network = Function(lambda z: two_logits(0.155 - (modulus(z) * weights).mean(1)))
+    ran = audit(network, samples, LIN_LABELS, "--eps", "0.27,0.33")
+    assert (ran.code, ran.column("regular"), ran.column("magnitude")) == (0, [3, 0], [3, 3])
+
+
+def test_subnormal_elements_take_finite_steps(audit):
+    samples = LIN_SAMPLES * np.where(np.arange(16) < 1, 1e-42, 1).astype(np.float32)
+    ran = audit(Lin(), samples, LIN_LABELS, "--attacks", "regular,phase,magnitude,paper", "--eps", "0.1,0.6")
+    assert (ran.code, {row["robust"] for row in ran.summary["results"] if row["eps"] == 0.1}) == (0, {3})
+    assert [ran.column(threat)[1] for threat in LIN_BREAKS] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("attack", ["regular", "regular:ifgsm"])
+def test_a_random_model_scores_its_true_accuracy(audit, attack):
+    network, count = Lin(after=lambda s: two_logits(s + 0.1 * torch.randn_like(s))), 600
+    options = "--attacks", f"phase,{attack}", "--eps", "0.2,0.3,0.4"
+    ran = audit(network, LIN_SAMPLES[:1].repeat(count, 0), [0] * count, *options)
+    assert (ran.code, ran.diagnostics - {"chance_accuracy"}) == (0, {"random_model"})
+    np.testing.assert_allclose(np.array(ran.column(attack)) / count, [0.841, 0.5, 0.159], atol=0.05)
+
+
+def test_a_random_gradient_is_averaged(audit):
+    """One draw's gradient is mostly noise. The best attack leaves 24% correct."""
+    centre = torch.from_numpy(LIN_SAMPLES[0])
+    network = Lin(before=lambda z: z + 2 * torch.randn_like(z) * (z - centre))
+    ran = audit(network, LIN_SAMPLES.repeat(100, 0), [0] * 300, "--attacks", "regular", "--eps", "0.4")
+    assert (ran.code, ran.column("regular")[0] / 300) == (0, pytest.approx(0.24, abs=0.08))
+
+
+def test_a_random_model_without_a_gradient_does_not_pass(bracket):
+    ran = bracket(Lin(before=torch.Tensor.detach, after=lambda s: two_logits(s + 0.01 * torch.randn_like(s))))
+    assert (ran.code, ran.column("regular")) == (3, [0, 0])
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_a_model_that_heeds_batch_mates_sees_one_sample_at_a_time(audit, batch_size):
+    """Alone, each sample is scaled back to LIN's own; together, the dim ones would be misclassified."""
+    samples = LIN_SAMPLES * np.array([[1], [0.01], [50]], np.float32)
+    options = "--attacks", "phase", "--eps", "0.003,0.3,0.4", "--batch-size", batch_size
+    ran = audit(Lin(before=lambda z: z / z.abs().mean()), samples, LIN_LABELS, *options)
+    assert (ran.code, ran.column("phase"), ran.diagnostics) == (0, [3, 2, 1], {"samples_isolated"})
+
+
+def test_a_norm_over_the_batch_axis_does_not_pass(audit):
+    samples = LIN_SAMPLES * np.array([[1], [-1], [2]], np.float32)
+    ran = audit(Lin(before=lambda z: z - z.mean(0)), samples, [1, 1, 0], "--eps", "0.01")
+    assert (ran.code, ran.column("regular"), "unsteady_model" in ran.diagnostics) == (3, [0], True)
+
+
+def test_a_masked_logit_hides_no_quirk(bracket):
+    def after(s):
+        return torch.cat([two_logits(s + 0.01 * torch.randn_like(s)), torch.full_like(s, -1e4)[:, None]], 1)
+
+    assert "random_model" in bracket(Lin(after=after)).diagnostics
+
+
+def test_running_out_of_memory_halves_the_batch(audit):
+    def fussy(z):
+        if len(z) > 5:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return z
+
+    samples, labels = LIN_SAMPLES.repeat(10, 0), LIN_LABELS.repeat(10)
+    assert audit(Lin(before=fussy), samples, labels, "--eps", "0.27,0.33").column("regular") == [30, 0]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
+@pytest.mark.parametrize("batch_size", [1, 3])
+@pytest.mark.parametrize("kind", ["traced", "exported"])
+def test_compiled_modules_work(bracket, kind, batch_size):
+    example = torch.from_numpy(LIN_SAMPLES[:2])
+    network = torch.jit.trace(Lin(), example) if kind == "traced" else torch.export.export(Lin(), (example,)).module()
+    ran = bracket(network, "--batch-size", batch_size)
+    assert (ran.code, ran.column("regular")) == (0, [3, 0])
+
+
+def test_a_model_in_train_mode_keeps_its_buffers(bracket):
+    network = nn.Sequential(Lin(), nn.BatchNorm1d(2)).train()
+    assert bracket(network).column("regular") == [3, 0]
+    assert (network[1].running_mean.tolist(), network[1].num_batches_tracked) == ([0, 0], 0)
 
 
 def test_a_modulus_only_model_is_honestly_robust_to_phase(audit):
@@ -96,18 +246,42 @@ def test_nan_everywhere_is_refused(bracket):
     assert bracket(Lin(after=lambda s: two_logits(s) * torch.nan)).refuses("NaN for every sample")
 
 
+Pair = namedtuple("Pair", "features logits")
+
+
 @pytest.mark.parametrize(
-    ("after", "words"),
+    ("after", "selector"),
     [
-        (lambda s: (two_logits(s), s), "returns a tuple"),
-        (lambda s: {"logits": two_logits(s)}, "returns a dict"),
-        (lambda s: two_logits(s) + 0j, "complex64"),
-        (lambda s: two_logits(s).argmax(1), "int64"),
-        (lambda s: s.new_ones(len(s), 2, 3), "(2, 2, 3)"),
+        (lambda s: (two_logits(s),), ""),
+        (lambda s: (two_logits(s), s.new_ones(len(s), 2, 3), None, s.sum()), ""),
+        (lambda s: {"aux": two_logits(-s), "logits": two_logits(s)}, ""),
+        (lambda s: Pair(-s, two_logits(s)), ""),
+        (lambda s: (two_logits(-s), two_logits(s)), "1"),
+        (lambda s: {"a": two_logits(-s), "b": [two_logits(s)]}, "b"),
+        (lambda s: torch.complex(two_logits(s), two_logits(-s)), "real"),
+        (lambda s: {"out": 1j * (2 + two_logits(s))}, "out,abs"),
     ],
 )
-def test_an_output_that_is_not_logits_is_refused(bracket, after, words):
-    assert bracket(Lin(after=after)).refuses(words)
+def test_scores_are_found_or_selected(bracket, after, selector):
+    ran = bracket(Lin(after=after), "--output", selector)
+    assert (ran.code, ran.column("regular")) == (0, [3, 0])
+
+
+@pytest.mark.parametrize(
+    ("after", "selector", "words"),
+    [
+        (lambda s: (two_logits(s), s), "", ["--output 0 (2 wide)", "--output 1 (1 wide)"]),
+        (lambda s: {"a": two_logits(s), "b": two_logits(s)}, "", ["--output a", "--output b"]),
+        (lambda s: {"logits": two_logits(s)}, "logit", ["Did you mean 'logits'?"]),
+        (lambda s: two_logits(s) + 0j, "", ["complex64", "--output abs", "--output real"]),
+        (two_logits, "abs", ["no 'abs'"]),
+        (lambda s: two_logits(s).argmax(1), "", ["int64"]),
+        (lambda s: s.new_ones(len(s), 2, 3), "", ["(2, 2, 3)"]),
+        (lambda s: None, "", ["NoneType"]),
+    ],
+)
+def test_an_ambiguous_or_unfit_output_is_refused(bracket, after, selector, words):
+    assert bracket(Lin(after=after), "--output", selector).refuses(*words)
 
 
 def test_zero_epsilon_is_the_clean_accuracy(audit):

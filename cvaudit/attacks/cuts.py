@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cvaudit.attacks.loop import Iterate, Optimizer
 from cvaudit.threats import Region
+from cvaudit.threats.phase import turning_slope
 
 CUTS = {180: -1 + 0j, 0: 1 + 0j}
 """Where angles wrap, by their degrees: (-pi, pi] and [0, 2 pi)."""
@@ -32,17 +33,17 @@ class Snapping:
         self.steps = inner.steps
         self._inner, self._cut = inner, cut
         # Summed over all steps: a change of side is all or nothing, so one gradient alone would flap.
-        self._turning = _turning_slope(region.clean, gradient).contiguous()
+        self._turning = turning_slope(region.clean, gradient).contiguous()
 
     def first(self, region: Region, offset: Tensor) -> Tensor:
         return self._snap(region, offset, self._turning)
 
-    def loss_weights(self, iterate: Iterate) -> Tensor:
+    def loss_weights(self, iterate: Iterate) -> Tensor | None:
         return self._inner.loss_weights(iterate)
 
     def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
         offset, promising = self._inner.move(iterate, gradient)
-        self._turning[iterate.rows] += _turning_slope(iterate.point, gradient)
+        self._turning[iterate.rows] += turning_slope(iterate.point, gradient)
         return self._snap(iterate.region, offset, self._turning[iterate.rows]), promising
 
     def _snap(self, region: Region, offset: Tensor, turning: Tensor) -> Tensor:
@@ -51,8 +52,3 @@ class Snapping:
         landing = region.place(candidate) * self._cut.conjugate()
         arrived = (landing.imag * turning.sign() < 0) & (landing.imag.abs() < 10 * _CLEARANCE * landing.real)
         return torch.where(arrived, candidate, offset)
-
-
-def _turning_slope(point: Tensor, gradient: Tensor) -> Tensor:
-    """The loss's derivative with respect to each element's angle."""
-    return (gradient * point.conj()).imag

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from cvaudit.attacks.effort import Budget
 from cvaudit.attacks.loop import Iterate
+from cvaudit.attacks.progress import Progress
 from cvaudit.attacks.rivals import duel_weights
 
 _MOMENTUM = 0.25
@@ -17,34 +18,28 @@ STILL = 1e-4
 class Duel:
     """Holds the state of one attempt for each sample.
 
-    `classes` and `deficits` describe all of a sample's rivals, and `rival` is the column to aim at. `slope` is the
-    gradient that led to the starting point, and `forecast` the progress expected there (NaN for a random start).
+    `rival` is the column of its rivals to aim at. `slope` is the gradient that led to the starting point, and
+    `forecast` the progress expected there (NaN for a random start).
     """
 
-    def __init__(
-        self, budget: Budget, classes: Tensor, deficits: Tensor, rival: Tensor, slope: Tensor, forecast: Tensor
-    ) -> None:
+    def __init__(self, budget: Budget, progress: Progress, rival: Tensor, slope: Tensor, forecast: Tensor) -> None:
         self.steps = budget.steps
         self._patience = budget.patience
-        self._classes, self._deficits, self._rival = classes, deficits, rival[:, None]
+        self.progress, self._rival = progress, rival[:, None]
+        self._class, self._deficit = (of.gather(1, self._rival)[:, 0] for of in (progress.classes, progress.deficits))
         self._forecast = forecast
         self._momentum, self._activity = slope, slope.abs()
-        self.progress = deficits.new_full((len(rival), budget.steps + 1), -torch.inf)
-        """The rival's, at each step."""
-        self.reached = torch.full_like(deficits, -torch.inf)
-        """The best progress of every rival, aimed at or not."""
+        self._history = forecast.new_full((len(rival), budget.steps + 1), -torch.inf)
+        """The rival's progress at each step."""
         self.fall = torch.zeros_like(forecast)
         """The most progress that one uphill step has lost: zero on a smooth model."""
 
     def loss_weights(self, iterate: Iterate) -> Tensor:
-        rows, logits = iterate.rows, iterate.logits
-        lead = logits.gather(1, self._classes[rows]) - logits.gather(1, iterate.labels[:, None])
-        progress = 1 + lead / self._deficits[rows]
-        self.reached[rows] = self.reached[rows].fmax(progress)
-        self.progress[rows, iterate.step] = now = progress.gather(1, self._rival[rows])[:, 0]
+        rows = iterate.rows
+        self._history[rows, iterate.step] = now = self.progress.note(iterate).gather(1, self._rival[rows])[:, 0]
         if iterate.step:
-            self.fall[rows] = self.fall[rows].fmax(self.progress[rows, iterate.step - 1] - now)
-        return duel_weights(logits, iterate.labels, self._classes[rows].gather(1, self._rival[rows])[:, 0])
+            self.fall[rows] = self.fall[rows].fmax(self._history[rows, iterate.step - 1] - now)
+        return duel_weights(iterate.logits, iterate.labels, self._class[rows])
 
     def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
         rows, region = iterate.rows, iterate.region
@@ -65,11 +60,11 @@ class Duel:
         On a linear model every allowance is zero after the first step. The rougher the model, the larger they are.
         """
         rows, region, step = iterate.rows, iterate.region, iterate.step
-        history = self.progress[rows, : step + 1]
+        history = self._history[rows, : step + 1]
         best = history.amax(1)
         # What the gradient says is left to gain. For a concave loss this alone is an upper bound.
         gained = (torch.view_as_real(gradient) * torch.view_as_real(iterate.point - region.clean)).sum((1, 2))
-        headroom = (region.gain(gradient) - gained) / self._deficits[rows].gather(1, self._rival[rows])[:, 0]
+        headroom = (region.gain(gradient) - gained) / self._deficit[rows]
         surprise = (history[:, 0] - self._forecast[rows]).abs().nan_to_num(0)
         rise = best - history[:, : max(1, step - 1)].amax(1)
         early = (3 * headroom + 2 * surprise) / (1 + step)

@@ -21,10 +21,14 @@ class Budget:
     """The progress that a further rival must promise to be tried."""
     restarts: int
     """At most, for one rival at one level."""
+    polish: int
+    """Evaluations without gradients after a near miss on a model whose output jumps, at most."""
+    blind: int
+    """Evaluations at one level where gradients are of no use."""
 
 
 BUDGETS = {
-    Effort.QUICK: Budget(steps=8, patience=0.5, rivals=10, challengers=2, least_promise=0.6, restarts=0),
-    Effort.STANDARD: Budget(steps=30, patience=1.3, rivals=10, challengers=4, least_promise=0.3, restarts=3),
-    Effort.THOROUGH: Budget(steps=60, patience=4, rivals=30, challengers=9, least_promise=0.1, restarts=6),
+    Effort.QUICK: Budget(8, 0.5, rivals=10, challengers=2, least_promise=0.6, restarts=0, polish=50, blind=200),
+    Effort.STANDARD: Budget(30, 1.3, rivals=10, challengers=4, least_promise=0.3, restarts=3, polish=300, blind=600),
+    Effort.THOROUGH: Budget(60, 4, rivals=30, challengers=9, least_promise=0.1, restarts=6, polish=1500, blind=3000),
 }

@@ -1,11 +1,12 @@
 """The paper's attacks: FGSM, FFGSM, IFGSM and MIFGSM in any threat model (Eq. 13 to 15)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from cvaudit.attacks.loop import Ascent, Iterate, ascend
+from cvaudit.attacks.loop import Ascent, Iterate, ascend, has_direction
 from cvaudit.attacks.targets import Targets
 from cvaudit.models.classifier import Classifier
 from cvaudit.threats import Region
@@ -35,13 +36,43 @@ def paper_methods(steps: int, alpha: float, beta: float) -> dict[str, Method]:
     }
 
 
-def paper_attack(classifier: Classifier, targets: Targets, threat: type[Region], method: Method, eps: float) -> Ascent:
-    region = threat.around(targets.clean, targets.clean.real.new_full((len(targets), 1), eps))
-    if method.random_start:
-        start = region.sample(targets.uniform(["paper"] * len(targets)))
-    else:
-        start = region.best(torch.zeros_like(targets.clean))
-    return ascend(classifier, region, targets.labels, start, _SignAscent(method, torch.zeros_like(targets.clean)))
+@dataclass(frozen=True)
+class PaperAttacks:
+    classifier: Classifier
+    targets: Targets
+
+    def run(self, threat: type[Region], method: Method, eps: float) -> Ascent:
+        clean, labels = self.targets.clean, self.targets.labels
+        region = threat.around(clean, clean.real.new_full((len(clean), 1), eps))
+        if method.random_start:
+            optimizer = _SignAscent(method, torch.zeros_like(clean))
+            return ascend(self.classifier, region, labels, region.sample(self._uniform), optimizer)
+        # FGSM's one step starts at the clean input, so one gradient serves every threat and epsilon.
+        gradient, finite = self._clean_gradient
+        start = region.project(region.paper_step(clean, gradient / 2, region.eps))
+        ascent = ascend(self.classifier, region, labels, start, _SignAscent(replace(method, steps=0), clean))
+        return replace(ascent, finite=finite, guided=has_direction(gradient))
+
+    @cached_property
+    def _uniform(self) -> Tensor:
+        return self.targets.uniform(["paper"] * len(self.targets))
+
+    @cached_property
+    def _clean_gradient(self) -> tuple[Tensor, Tensor]:
+        size, passes = self.classifier.batch_size, []
+        for clean, labels in zip(self.targets.clean.split(size), self.targets.labels.split(size), strict=True):
+            recording = self.classifier.record(clean)
+            passes.append(recording.gradient(_cross_entropy_weights(recording.logits, labels)))
+        gradient, finite = (torch.cat(part) for part in zip(*passes, strict=True))
+        return gradient, finite
+
+
+def _cross_entropy_weights(logits: Tensor, labels: Tensor) -> Tensor:
+    """Its derivative, softmax minus one-hot, written so that nothing cancels on a confident sample."""
+    label = labels[:, None]
+    rivals = logits.scatter(1, label, -torch.inf)
+    error = (rivals.logsumexp(1, keepdim=True) - logits.gather(1, label)).sigmoid()
+    return error.clamp(min=_SMALLEST_ERROR) * rivals.softmax(1).nan_to_num().scatter(1, label, -1)
 
 
 @dataclass(frozen=True)
@@ -54,11 +85,7 @@ class _SignAscent:
         return self.method.steps
 
     def loss_weights(self, iterate: Iterate) -> Tensor:
-        # Cross-entropy's derivative, softmax minus one-hot, written so that nothing cancels on a confident sample.
-        label = iterate.labels[:, None]
-        rivals = iterate.logits.scatter(1, label, -torch.inf)
-        error = (rivals.logsumexp(1, keepdim=True) - iterate.logits.gather(1, label)).sigmoid()
-        return error.clamp(min=_SMALLEST_ERROR) * rivals.softmax(1).nan_to_num().scatter(1, label, -1)
+        return _cross_entropy_weights(iterate.logits, iterate.labels)
 
     def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
         derivative = gradient / 2  # Eq. 10

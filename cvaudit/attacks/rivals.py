@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cvaudit.attacks.loop import has_direction
 from cvaudit.attacks.targets import Targets
-from cvaudit.models.classifier import Classifier
+from cvaudit.models.classifier import Classifier, Recording
 from cvaudit.threats import Region
 
 # Values in one intermediate of `Rivals.forecast`: few enough to stay in cache.
@@ -39,10 +39,10 @@ class Rivals:
         return (torch.cat(gains) / self.deficits[:, None]).nan_to_num()
 
 
-def find_rivals(classifier: Classifier, targets: Targets, most: int) -> Rivals:
+def find_rivals(classifier: Classifier, targets: Targets, most: int, least_eps: float) -> Rivals:
     size = classifier.batch_size
     batches = zip(targets.clean.split(size), targets.labels.split(size), strict=True)
-    parts = [_linearise(classifier, clean, labels, most) for clean, labels in batches]
+    parts = [_linearise(classifier, clean, labels, most, least_eps / 4) for clean, labels in batches]
     return Rivals(*(torch.cat(part) for part in zip(*parts, strict=True)))
 
 
@@ -51,13 +51,26 @@ def duel_weights(logits: Tensor, labels: Tensor, rivals: Tensor) -> Tensor:
     return torch.zeros_like(logits).scatter(1, rivals[:, None], 1).scatter(1, labels[:, None], -1)
 
 
-def _linearise(classifier: Classifier, clean: Tensor, labels: Tensor, most: int) -> tuple[Tensor, ...]:
+def _linearise(classifier: Classifier, clean: Tensor, labels: Tensor, most: int, nudge: float) -> tuple[Tensor, ...]:
     recording = classifier.record(clean)
     logits = recording.logits
     classes = logits.argsort(dim=1, descending=True, stable=True)
     classes = classes[classes != labels[:, None]].view(len(labels), -1)[:, :most]
     deficits = logits.gather(1, labels[:, None]) - logits.gather(1, classes)
-    passes = [recording.gradient(duel_weights(logits, labels, rival)) for rival in classes.T]
-    gradients, finite = (torch.stack(part, 1) for part in zip(*passes, strict=True))
+    gradients, finite = _gradients(recording, labels, classes)
+
+    # The modulus of an exact zero has no slope, yet any step raises it. Look again from just beside the zero.
+    stuck = (clean == 0) & (gradients == 0).all(1)
+    if len(rows := stuck.any(1).nonzero()[:, 0]):
+        beside, _ = _gradients(classifier.record(clean[rows] + nudge * stuck[rows]), labels[rows], classes[rows])
+        gradients[rows] = torch.where(
+            stuck[rows, None], torch.complex(beside.real.relu(), beside.imag), gradients[rows]
+        )
     tiny = torch.finfo(deficits.dtype).tiny
     return classes, deficits.clamp(min=tiny), gradients, finite.all(1), has_direction(gradients)
+
+
+def _gradients(recording: Recording, labels: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    passes = [recording.gradient(duel_weights(recording.logits, labels, rival)) for rival in classes.T]
+    gradients, finite = (torch.stack(part, 1) for part in zip(*passes, strict=True))
+    return gradients, finite

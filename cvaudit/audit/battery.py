@@ -1,106 +1,159 @@
 """Every chosen attack at every epsilon on some samples, ending in confirmed verdicts."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import inf
 
 import torch
 from torch import Tensor
 
+from cvaudit.attacks.backstop import Backstop
 from cvaudit.attacks.cuts import CUTS
 from cvaudit.attacks.effort import Budget
-from cvaudit.attacks.paper import Method, paper_attack
-from cvaudit.attacks.rivals import find_rivals
+from cvaudit.attacks.loop import Ascent
+from cvaudit.attacks.paper import Method, PaperAttacks
+from cvaudit.attacks.rivals import Rivals, find_rivals
 from cvaudit.attacks.search import Search
 from cvaudit.attacks.targets import Targets
-from cvaudit.audit.confirm import confirm, resolution
+from cvaudit.audit.confirm import Judge
 from cvaudit.audit.diagnostics import Doubt
+from cvaudit.audit.steering import Guide
 from cvaudit.audit.subject import Subject
+from cvaudit.audit.verdict import Verdict, lowest_level
 from cvaudit.choices import Attack
-from cvaudit.models.classifier import Classifier
-from cvaudit.threats import THREATS
+from cvaudit.threats import THREATS, counts_for
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """Of one attack. Every mask is (samples, levels), or broadcasts to it."""
-
-    broken: Tensor
-    doubts: dict[Doubt, Tensor]
-    """They matter only where a sample is not broken."""
+Meter = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Battery:
-    classifier: Classifier
     attacks: Sequence[Attack]
     eps: Sequence[float]
     """Rising, and positive throughout."""
     budget: Budget
     methods: dict[str, Method]
     subject: Subject
+    judge: Judge
+    shape: tuple[int, ...]
+    """Of one sample."""
 
-    def run(self, targets: Targets, on_work: Callable[[float], None]) -> dict[Attack, Verdict]:
+    def run(
+        self, targets: Targets, make_guides: Callable[[], Iterator[Guide]], on_work: Meter
+    ) -> dict[Attack, Verdict]:
         """`on_work` is told of each piece of work done, in units that add up to one for each sample."""
-        total = sum(map(self._expected_gradients, self.attacks))
+        guides = make_guides()
+        verdicts = _Volley(self, next(guides), targets).fire(on_work)
+        while (doubted := torch.stack([verdict.in_doubt() for verdict in verdicts.values()]).any(0)).any():
+            if (guide := next(guides, None)) is None:
+                break
+            rows = doubted.nonzero()[:, 0]
+            for attack, later in _Volley(self, guide, targets[rows]).fire(lambda _: None).items():
+                verdicts[attack].revise(rows, later)
+        return verdicts
 
-        def meter(attack: Attack) -> Callable[[float], None]:
-            return lambda samples: on_work(samples * self._expected_gradients(attack) / total)
+    def expected_gradients(self, attack: Attack) -> int:
+        """For one sample."""
+        return self.methods[attack.method].steps * len(self.eps) if attack.method else self.budget.steps // 2
 
-        verdicts = {attack: self._named(attack, targets, meter(attack)) for attack in self.attacks if attack.method}
+
+@dataclass
+class _Volley:
+    """The attacks, steered by one guide."""
+
+    battery: Battery
+    guide: Guide
+    targets: Targets
+
+    def fire(self, on_work: Meter) -> dict[Attack, Verdict]:
+        battery, verdicts = self.battery, {}
+        total = sum(map(battery.expected_gradients, battery.attacks))
+
+        def meter(attack: Attack) -> Meter:
+            return lambda samples: on_work(samples * battery.expected_gradients(attack) / total)
+
+        paper = PaperAttacks(self.guide.classifier, self.targets)
+        for attack in battery.attacks:
+            if attack.method:
+                strike = partial(self._paper_strike, paper, attack, battery.methods[attack.method])
+                verdicts[attack] = self._level_by_level(attack, strike, meter(attack))
         # Narrow threats go first: their breaks bound the search in the threats that contain them.
-        searches = sorted((a for a in self.attacks if not a.method), key=lambda a: -len(THREATS[a.threat].within))
-        if searches:
-            rivals = find_rivals(self.classifier, targets, self.budget.rivals)
-            cuts = [CUTS[degrees] for degrees in self.subject.branch_cuts]
-            search = Search(self.classifier, targets, rivals, self.eps, self.budget, cuts)
-            for attack in searches:
-                verdicts[attack] = self._searched(attack, search, verdicts, meter(attack))
-        unresolved = targets.clean.real.new_tensor(self.eps) < resolution(targets.clean)[:, None]
-        general = {
-            Doubt.BELOW_RESOLUTION: unresolved,
-            Doubt.UNSTEADY_MODEL: unresolved.new_tensor(not self.subject.is_steady),
-        }
-        return {attack: Verdict(verdict.broken, verdict.doubts | general) for attack, verdict in verdicts.items()}
+        for attack in sorted(
+            (a for a in battery.attacks if not a.method), key=lambda a: -len(THREATS[a.threat].within)
+        ):
+            known = torch.full_like(self.targets.labels, len(battery.eps))
+            for other, verdict in verdicts.items():
+                if counts_for(other.threat, attack.threat):
+                    known = known.minimum(lowest_level(verdict.broken))
+            search = self._expected if battery.subject.is_random else self._searched
+            verdict = verdicts[attack] = search(attack, known, meter(attack))
+            # A break counts at every larger epsilon, whichever attack found it and in whichever narrower threat.
+            verdict.broken.copy_(self._levels >= known.minimum(verdict.example_level)[:, None])
+        return verdicts
 
-    def _expected_gradients(self, attack: Attack) -> int:
-        return self.methods[attack.method].steps * len(self.eps) if attack.method else self.budget.steps
+    @cached_property
+    def _rivals(self) -> Rivals:
+        return find_rivals(self.guide.classifier, self.targets, self.battery.budget.rivals, self.battery.eps[0])
 
-    def _named(self, attack: Attack, targets: Targets, on_samples: Callable[[float], None]) -> Verdict:
-        """Each epsilon stays as it was measured."""
-        assert attack.method is not None
-        threat, columns = THREATS[attack.threat], []
-        for eps in self.eps:
-            ascent = paper_attack(self.classifier, targets, threat, self.methods[attack.method], eps)
-            bound = targets.labels.new_full((len(targets),), eps, dtype=torch.float64)
-            confirmed = confirm(self.classifier, threat, targets, ascent.point, bound, ascent.broken)
-            columns.append(torch.stack([confirmed, ascent.broken, ascent.finite, ascent.guided]))
-            on_samples(len(targets) / len(self.eps))
-        return _verdict(*torch.stack(columns, 2))
+    @cached_property
+    def _levels(self) -> Tensor:
+        return torch.arange(len(self.battery.eps), device=self.targets.labels.device)
 
-    def _searched(
-        self, attack: Attack, search: Search, earlier: dict[Attack, Verdict], on_samples: Callable[[float], None]
-    ) -> Verdict:
-        """A break counts at every larger epsilon, whichever attack found it and in whichever narrower threat."""
-        threat, targets = THREATS[attack.threat], search.targets
-        levels = torch.arange(len(self.eps), device=targets.labels.device)
-        known = torch.full_like(targets.labels, len(levels))
-        for other, verdict in earlier.items():
-            if attack.threat in (other.threat, *THREATS[other.threat].within):
-                known = known.minimum(torch.where(verdict.broken, levels, len(levels)).amin(1))
+    def _search(self, attack: Attack) -> Search:
+        cuts = [CUTS[degrees] for degrees in self.battery.subject.branch_cuts]
+        return Search(self.guide.classifier, self.targets, self._rivals, THREATS[attack.threat], self.battery.eps, cuts)
 
-        found = search.run(threat, known, on_samples)
-        bound = levels.new_tensor([*self.eps, 0], dtype=torch.float64)[found.level]
-        confirmed = confirm(self.classifier, threat, targets, found.adversarial, bound, found.level < known)
-        broken = levels >= torch.where(confirmed, found.level, known)[:, None]
+    def _searched(self, attack: Attack, known: Tensor, on_samples: Meter) -> Verdict:
+        battery, search = self.battery, self._search(attack)
+        found, rows = search.begin(known), torch.arange(len(known), device=known.device)
+        search.improve(found, rows, battery.budget, on_samples)
+        backstop = Backstop(search, found, battery.budget, battery.shape)
+        trusted = self.guide.is_trusted and backstop.check()
+        backstop.polish()
+        if self.guide.is_last and not battery.subject.is_unsteady:
+            backstop.take_over(rows[~(found.finite & found.guided & self.guide.is_trusted)])
+
+        claimed = found.level < known
+        confirmed = self._confirm(attack, found.adversarial, found.level, claimed)
         # A false break misleads the search below it too, so it leaves every level in doubt.
-        claimed = broken | ((found.level < known) & ~confirmed)[:, None]
-        return _verdict(broken, claimed, found.finite[:, None], found.guided[:, None])
+        doubts = self._doubts(torch.stack([claimed & ~confirmed, found.finite, found.guided])[..., None], trusted)
+        level = found.level.masked_fill(~confirmed, len(battery.eps))
+        return Verdict(self._levels >= level[:, None], doubts, level, found.adversarial)
 
+    def _expected(self, attack: Attack, known: Tensor, on_samples: Meter) -> Verdict:
+        """A random model has no break level: at each epsilon its expected error is raised as far as it will go."""
+        budget = replace(self.battery.budget, steps=self.battery.budget.steps // 3, patience=inf)
+        rows = torch.arange(len(known), device=known.device)
+        return self._level_by_level(attack, partial(self._search(attack).strike, rows, budget=budget), on_samples)
 
-def _verdict(confirmed: Tensor, claimed: Tensor, finite: Tensor, guided: Tensor) -> Verdict:
-    doubts = {
-        Doubt.BREAK_NOT_CONFIRMED: claimed,
-        Doubt.GRADIENT_NOT_FINITE: ~finite,
-        Doubt.NO_GRADIENT: ~guided & finite & ~claimed,
-    }
-    return Verdict(confirmed, doubts)
+    def _paper_strike(self, paper: PaperAttacks, attack: Attack, method: Method, level: int) -> Ascent:
+        return paper.run(THREATS[attack.threat], method, self.battery.eps[level])
+
+    def _level_by_level(self, attack: Attack, strike: Callable[[int], Ascent], on_samples: Meter) -> Verdict:
+        """Each epsilon stays as it was measured."""
+        example, columns = self.targets.clean, []
+        is_random, count = self.battery.subject.is_random, len(self.battery.eps)
+        for level in reversed(range(count)):
+            ascent = strike(level)
+            levels = torch.full_like(self.targets.labels, level)
+            confirmed = self._confirm(attack, ascent.point, levels, ascent.broken | is_random)
+            example = torch.where(confirmed[:, None], ascent.point, example)
+            columns.append(torch.stack([confirmed, ascent.broken & ~confirmed, ascent.finite, ascent.guided]))
+            on_samples(len(self.targets) / count)
+        table = torch.stack(columns[::-1], 2)
+        return Verdict(table[0], self._doubts(table[1:], self.guide.is_trusted), lowest_level(table[0]), example)
+
+    def _confirm(self, attack: Attack, points: Tensor, level: Tensor, claimed: Tensor) -> Tensor:
+        eps = level.new_tensor([*self.battery.eps, 0], dtype=torch.float64)[level]
+        return self.battery.judge.confirm(THREATS[attack.threat], self.targets, points, eps, claimed)
+
+    def _doubts(self, signs: Tensor, trusted: bool) -> dict[Doubt, Tensor]:
+        """`signs` stacks three masks: a break was refuted, all gradients were finite, one was other than zero."""
+        refuted, finite, guided = signs.expand(-1, -1, len(self._levels))
+        return {
+            Doubt.BREAK_NOT_CONFIRMED: refuted.clone(),
+            Doubt.GRADIENT_NOT_FINITE: ~finite,
+            Doubt.NO_GRADIENT: ~guided & finite & ~refuted,
+            Doubt.GRADIENT_MISLEADS: guided & finite & (not trusted),
+        }

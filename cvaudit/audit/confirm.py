@@ -1,30 +1,53 @@
 """Judging what an attack claims, with code that shares nothing with the attack."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from cvaudit.attacks.targets import Targets
 from cvaudit.models.classifier import Classifier, margins
+from cvaudit.models.device import seeded
 from cvaudit.threats import Region
 
 _ULPS = 4
 """A point on the region's edge has to be rounded to the model's precision, and may land this far outside."""
 _CLOSE_CALL = 1e-5
-"""Of the largest logit. A break this narrow can be undone by rounding in a batch of another size."""
+"""Of the highest logit. A break this narrow can be undone by rounding in a batch of another size."""
 
 
-def confirm(
-    classifier: Classifier, threat: type[Region], targets: Targets, points: Tensor, eps: Tensor, claimed: Tensor
-) -> Tensor:
-    """Which of the `claimed` points are allowed at their `eps`, (samples,), and are misclassified."""
-    confirmed = torch.zeros_like(claimed)
-    if not claimed.any():
+@dataclass(frozen=True)
+class Judge:
+    classifier: Classifier
+    """The user's own model, at full precision."""
+    is_random: bool
+
+    def logits(self, points: Tensor, targets: Targets) -> Tensor:
+        """A random model is judged on one draw for each sample, which no attack has seen.
+
+        It is the same draw at every point, or the errors of many attacks and epsilons would add up by chance.
+        """
+        if not self.is_random:
+            return self.classifier.logits(points)
+        rows = []
+        for point, sample in zip(points, targets.ids.tolist(), strict=True):
+            with seeded(int(np.random.default_rng([targets.seed, sample]).integers(2**62)), points.device):
+                rows.append(self.classifier.logits(point[None]))
+        return torch.cat(rows)
+
+    def confirm(self, threat: type[Region], targets: Targets, points: Tensor, eps: Tensor, claimed: Tensor) -> Tensor:
+        """Which of the `claimed` points are allowed at their `eps`, (samples,), and are misclassified."""
+        confirmed = torch.zeros_like(claimed)
+        if not claimed.any():
+            return confirmed
+        for rows in claimed.nonzero()[:, 0].split(self.classifier.batch_size):
+            part = targets[rows]
+            logits = self.logits(points[rows], part)
+            highest = logits.nan_to_num(0, 0, 0).amax(1).abs()
+            still_correct = margins(logits, part.labels) < -_CLOSE_CALL * highest
+            confirmed[rows] = is_allowed(threat, part.clean, points[rows], eps[rows]) & ~still_correct
         return confirmed
-    for rows in claimed.nonzero()[:, 0].split(classifier.batch_size):
-        logits = classifier.logits(points[rows])
-        still_correct = margins(logits, targets.labels[rows]) < -_CLOSE_CALL * logits.nan_to_num(0, 0, 0).abs().amax(1)
-        confirmed[rows] = is_allowed(threat, targets.clean[rows], points[rows], eps[rows]) & ~still_correct
-    return confirmed
 
 
 def is_allowed(threat: type[Region], clean: Tensor, points: Tensor, eps: Tensor) -> Tensor:

@@ -14,8 +14,12 @@ class Doubt(Enum):
     """A reason why a sample that was not broken is inconclusive instead of robust."""
 
     UNSTEADY_MODEL = (
-        "The model's output for a sample changes between calls or with the rest of the batch, so no verdict holds. "
-        "Turn off noise, dropout and batch statistics in eval mode."
+        "The model's output for a sample depends on the rest of the batch, and a lone sample gets NaN or a constant, "
+        "so no verdict holds. Use norms that take their statistics from the sample alone, or from training."
+    )
+    GRADIENT_MISLEADS = (
+        "The gradient disagrees with how the output really changes, so a failed attack shows nothing. "
+        "Look for a custom backward, detach, rounding or comparisons, or a step computed outside PyTorch."
     )
     GRADIENT_NOT_FINITE = (
         "The gradient was NaN or infinite, so the attack could not steer. Look for sqrt, log or a division at zero: "
@@ -35,7 +39,28 @@ class Doubt(Enum):
     )
 
 
-def diagnose(doubts: Counter[Doubt], labels: NDArray[np.int64], predictions: NDArray[np.int64]) -> Iterator[Diagnostic]:
+class Repair(Enum):
+    """Something that was done about a model's quirk. The verdicts hold."""
+
+    RANDOM_MODEL = (
+        "The model's output is random. Attacks averaged its gradient over draws, and each sample was then judged on "
+        "one fresh draw. If that is not meant, turn off noise and dropout in eval mode."
+    )
+    SAMPLES_ISOLATED = (
+        "The model's output for a sample depends on the rest of the batch, so it was shown one sample at a time. "
+        "The verdicts hold for that use alone."
+    )
+    GRADIENT_MENDED = (
+        "The model's own gradient was zero, wrong or not finite, so a mended copy of it steered. "
+        "Every break was confirmed on the model itself."
+    )
+
+
+def diagnose(
+    repairs: list[Repair], doubts: Counter[Doubt], labels: NDArray[np.int64], predictions: NDArray[np.int64]
+) -> Iterator[Diagnostic]:
+    for repair in repairs:
+        yield Diagnostic(code=repair.name.lower(), message=repair.value)
     for doubt in Doubt:
         if doubts[doubt]:
             yield Diagnostic(code=doubt.name.lower(), message=doubt.value, samples=doubts[doubt])

@@ -1,6 +1,7 @@
 """Bringing samples from the file to the device, a bounded number at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -8,33 +9,47 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cvaudit.data.dataset import Dataset
+from cvaudit.models.classifier import Classifier, Function, Workload
 
-_ELEMENTS_PER_BATCH = {"cpu": 2**17, "cuda": 2**21}
-_LARGEST_BATCH = 512
 # A chunk is attacked as one. It is several batches long, so that batches stay full while its samples finish.
-_ELEMENTS_PER_CHUNK = 2**21
+_ELEMENTS_PER_CHUNK = {"cpu": 2**22, "cuda": 2**25}
 _LARGEST_CHUNK = 4096
+_ELEMENTS_PER_CPU_BATCH = 2**18
+_LARGEST_BATCH = 512
+_SHARE_OF_GPU = 1 / 8
+"""Of its free memory, for one forward pass. The rest is for the backward pass, the copies and the search."""
 _EXAMPLES = 4
 
 
 class Feed:
-    def __init__(self, dataset: Dataset, device: torch.device, dtype: torch.dtype, batch_size: int | None) -> None:
+    def __init__(self, dataset: Dataset, device: torch.device, weights: torch.dtype) -> None:
+        """Samples are in double precision for a network whose `weights` are, and otherwise in single."""
         self.dataset, self.device = dataset, device
-        self._dtype = np.complex128 if dtype == torch.complex128 else np.complex64
-        fitting = min(_ELEMENTS_PER_BATCH[device.type] // dataset.elements, _LARGEST_BATCH)
-        self.batch_size = batch_size or max(2, fitting)
-        self._chunk_size = max(self.batch_size, min(_ELEMENTS_PER_CHUNK // dataset.elements, _LARGEST_CHUNK))
+        self._dtype = np.complex128 if weights == torch.float64 else np.complex64
+        self._chunk_size = min(max(2, _ELEMENTS_PER_CHUNK[device.type] // dataset.elements), _LARGEST_CHUNK)
 
     def examples(self) -> Tensor:
-        """A few samples from all over the file, in their stored shape."""
+        """A few samples from all over the file, shaped (samples, elements)."""
         positions = np.unique(np.linspace(0, len(self.dataset) - 1, _EXAMPLES, dtype=np.intp))
-        return self._read(positions).view(-1, *self.dataset.sample_shape)
+        return torch.from_numpy(self.dataset.read(positions, self._dtype)).to(self.device)
+
+    def batch_size(self, function: Function) -> int:
+        """On the CPU one that stays in cache; on a GPU one that fits the free memory."""
+        fitting = _ELEMENTS_PER_CPU_BATCH // self.dataset.elements
+        if self.device.type == "cuda":
+            examples, before = self.examples(), torch.cuda.memory_allocated(self.device)
+            recording = Classifier(function, Workload(len(examples))).record(examples)
+            each = max(1, torch.cuda.memory_allocated(self.device) - before) / len(recording.points)
+            fitting = int(_SHARE_OF_GPU * torch.cuda.mem_get_info(self.device)[0] / each)
+        return max(2, min(fitting, _LARGEST_BATCH, self._chunk_size, len(self.dataset)))
 
     def chunks(self, positions: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Tensor]]:
-        """Some of the positions, and their samples shaped (samples, elements)."""
-        for start in range(0, len(positions), self._chunk_size):
-            chunk = positions[start : start + self._chunk_size]
-            yield chunk, self._read(chunk)
-
-    def _read(self, positions: NDArray[np.intp]) -> Tensor:
-        return torch.from_numpy(self.dataset.read(positions, self._dtype)).to(self.device)
+        """Some of the positions, and their samples shaped (samples, elements). The next chunk is read meanwhile."""
+        chunks = np.array_split(positions, -(-len(positions) // self._chunk_size)) if len(positions) else []
+        with ThreadPoolExecutor(1) as reader:
+            reads = (reader.submit(self.dataset.read, chunk, self._dtype) for chunk in chunks)
+            pending = next(reads, None)
+            for chunk in chunks:
+                assert pending is not None
+                samples, pending = pending.result(), next(reads, None)
+                yield chunk, torch.from_numpy(samples).to(self.device)

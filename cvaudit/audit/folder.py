@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from cvaudit.audit.examples import EXAMPLES_NAME, examples_audit_id
 from cvaudit.config import Settings
 from cvaudit.errors import InputError
 from cvaudit.files import writing_into
@@ -12,7 +13,8 @@ from cvaudit.results.summary import SUMMARY_NAME, DataRecord, ModelRecord, read_
 
 _RUNS = Path("cvaudit-runs")
 # Files are known by their hashes, and the rest changes no result beyond rounding.
-_INCIDENTAL = {"checkpoint", "data", "model", "data_key", "labels_key", "batch_size", "device", "out", "overwrite"}
+_FILES = {"checkpoint", "data", "model", "data_key", "labels_key"}
+_INCIDENTAL = _FILES | {"batch_size", "device", "eager", "save_examples", "out", "overwrite"}
 
 
 def audit_id(settings: Settings, model: ModelRecord, data: DataRecord) -> str:
@@ -23,18 +25,22 @@ def audit_id(settings: Settings, model: ModelRecord, data: DataRecord) -> str:
 
 
 def claim_folder(settings: Settings, identity: str) -> Path:
-    """Return where the summary will go, having made sure that it can be written and replaces nothing unasked."""
+    """Return the audit's folder, having made sure that it can be written and that nothing is replaced unasked."""
     folder = settings.out or _RUNS / f"{settings.checkpoint.stem}-{identity[:8]}"
     path = folder / SUMMARY_NAME
     with writing_into(folder):
         TemporaryFile(dir=folder).close()
         if path.exists() and not _records(path, identity):
-            if not settings.overwrite:
-                raise InputError(
-                    f"{folder} holds another audit's {SUMMARY_NAME}. Choose another --out, or --overwrite."
-                )
-            path.unlink()  # if this run fails, nobody may take the other audit's summary for its result
-    return path
+            _replace(path, settings)  # if this run fails, nobody may take the other audit's summary for its result
+        if settings.save_examples and (folder / EXAMPLES_NAME).exists() and examples_audit_id(folder) != identity:
+            _replace(folder / EXAMPLES_NAME, settings)
+    return folder
+
+
+def _replace(path: Path, settings: Settings) -> None:
+    if not settings.overwrite:
+        raise InputError(f"{path.parent} holds another audit's {path.name}. Choose another --out, or --overwrite.")
+    path.unlink()
 
 
 def _records(path: Path, identity: str) -> bool:

@@ -3,109 +3,112 @@
 import platform
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
 import cvaudit
 from cvaudit.attacks.effort import BUDGETS
 from cvaudit.attacks.paper import paper_methods
 from cvaudit.attacks.targets import Targets
 from cvaudit.audit.battery import Battery
-from cvaudit.audit.diagnostics import diagnose
-from cvaudit.audit.feed import Feed
+from cvaudit.audit.bench import Bench, set_up
+from cvaudit.audit.confirm import resolution
+from cvaudit.audit.diagnostics import Doubt, Repair, diagnose
+from cvaudit.audit.examples import ExampleWriter, writing_examples
 from cvaudit.audit.folder import audit_id, claim_folder
-from cvaudit.audit.subject import Subject, examine
+from cvaudit.audit.steering import Steering
 from cvaudit.audit.tally import Tally
 from cvaudit.config import Settings
-from cvaudit.data.dataset import Dataset
-from cvaudit.data.discovery import open_dataset
-from cvaudit.data.survey import survey
-from cvaudit.errors import InputError
-from cvaudit.models.classifier import Classifier, is_correct
-from cvaudit.models.device import choose_device, describe_device, full_precision, sample_dtype
-from cvaudit.models.loading import load_model
-from cvaudit.results.summary import DataRecord, ModelRecord, PerSample, Summary, write_summary
+from cvaudit.models.device import describe_device
+from cvaudit.results.summary import SUMMARY_NAME, PerSample, Summary, write_summary
 
 
 def run_audit(settings: Settings, on_progress: Callable[[float], None] = lambda _: None) -> tuple[Summary, Path]:
     """Returns the summary and where it was written. `on_progress` is told of each further share of the work."""
-    device = choose_device(settings.device)
-    with open_dataset(settings.data, settings.data_key, settings.labels_key) as dataset, full_precision():
-        audit = _Audit(settings, dataset.subset(settings.limit or len(dataset), settings.seed), device)
-        path = claim_folder(audit.settings, audit.id)
-        summary = audit.summarise(audit.attack(on_progress))
-    write_summary(summary, path)
-    return summary, path
+    started = time.perf_counter()
+    with set_up(settings) as bench, ExitStack() as stack:
+        audit = _Audit(bench)
+        folder = claim_folder(audit.settings, audit.id)
+        examples = stack.enter_context(writing_examples(folder, audit.id)) if settings.save_examples else None
+        tally = audit.attack(examples, on_progress)
+        summary = audit.summarise(tally, time.perf_counter() - started)
+    write_summary(summary, folder / SUMMARY_NAME)
+    return summary, folder / SUMMARY_NAME
 
 
 class _Audit:
-    """Making one checks every input and classifies the clean samples. It writes nothing."""
+    """Making one classifies the clean samples and tries the model's gradient. It writes nothing."""
 
-    def __init__(self, settings: Settings, dataset: Dataset, device: torch.device) -> None:
-        self._started = time.perf_counter()
-        model = load_model(settings.checkpoint, settings.model)
-        facts = survey(dataset)
-        self._eps = settings.eps or facts.default_epsilons()
-        self.settings = settings.model_copy(update={"eps": self._eps})
-
-        self._feed = Feed(dataset, device, sample_dtype(model.network), settings.batch_size)
-        self._subject = examine(model.network.to(device), self._feed.examples(), settings)
-        _check_classes(dataset, self._subject, model.class_names)
-        self._classifier = Classifier(self._subject.logits, self._feed.batch_size)
-        self._predictions = self._predict()
-
-        self._model = ModelRecord(
-            checkpoint_sha256=model.checkpoint_sha256,
-            source_sha256=model.source_sha256,
-            output=self._subject.output,
-            classes=self._subject.classes,
-            branch_cuts=self._subject.branch_cuts,
-        )
-        self._data = DataRecord(
-            sha256=facts.sha256, sample_shape=dataset.sample_shape, rms=facts.rms, class_names=dataset.class_names
-        )
-        self.id = audit_id(self.settings, self._model, self._data)
-
-    def attack(self, on_progress: Callable[[float], None]) -> Tally:
-        settings, dataset = self.settings, self._feed.dataset
-        correct = self._predictions == dataset.labels
-        tally = Tally(settings.chosen_attacks, self._eps, correct)
-        battery = Battery(
-            self._classifier,
+    def __init__(self, bench: Bench) -> None:
+        self._bench, dataset = bench, bench.feed.dataset
+        self._eps = bench.settings.eps or bench.facts.default_epsilons()
+        self.settings = settings = bench.settings.model_copy(update={"eps": self._eps})
+        self.id = audit_id(settings, bench.model_record, bench.data_record)
+        self._predictions = bench.workload.fitting(bench.predict)
+        self._correct = self._predictions == dataset.labels
+        self._battery = battery = Battery(
             settings.chosen_attacks,
             [eps for eps in self._eps if eps],
             BUDGETS[settings.effort],
             paper_methods(settings.steps, settings.alpha, settings.beta),
-            self._subject,
+            bench.subject,
+            bench.judge,
+            dataset.sample_shape,
         )
-        if battery.eps:
-            positions = np.flatnonzero(correct)
-            for chunk, clean in self._feed.chunks(positions):
-                labels, ids = (torch.from_numpy(v[chunk]).to(clean.device) for v in (dataset.labels, dataset.ids))
-                targets = Targets(clean, labels, ids, settings.seed)
-                tally.add(chunk, battery.run(targets, lambda samples: on_progress(samples / len(positions))))
+        self._steering = None
+        if battery.eps and self._correct.any():
+            gradients = int(self._correct.sum()) * sum(map(battery.expected_gradients, battery.attacks))
+            job = bench.feed.examples(), battery.eps[-1], gradients, settings.eager
+            self._steering = bench.workload.fitting(partial(Steering, bench.subject, bench.workload, *job))
+
+    def attack(self, examples: ExampleWriter | None, on_progress: Callable[[float], None]) -> Tally:
+        tally = Tally(self._battery.attacks, self._eps, self._correct)
+        positions, steering = np.flatnonzero(self._correct), self._steering
+        if steering is None:
+            return tally
+        for chunk, targets in self._bench.targets(positions):
+            run = partial(self._battery.run, targets, steering.guides, lambda done: on_progress(done / len(positions)))
+            verdicts = self._bench.workload.fitting(run)
+            tally.add(chunk, verdicts, self._doubts_of_any_attack(targets))
+            if examples:
+                examples.add(targets, verdicts, self._battery.eps, self._battery.shape)
         return tally
 
-    def summarise(self, tally: Tally) -> Summary:
-        dataset, rows = self._feed.dataset, tally.rows(self._data.rms)
+    def _doubts_of_any_attack(self, targets: Targets) -> dict[Doubt, Tensor]:
+        unresolved = targets.clean.real.new_tensor(self._battery.eps) < resolution(targets.clean)[:, None]
+        unsteady = torch.full_like(unresolved, self._bench.subject.is_unsteady)
+        return {Doubt.BELOW_RESOLUTION: unresolved, Doubt.UNSTEADY_MODEL: unsteady}
+
+    def summarise(self, tally: Tally, seconds: float) -> Summary:
+        bench, steering = self._bench, self._steering
+        dataset, rows = bench.feed.dataset, tally.rows(bench.facts.rms)
+        repairs = {
+            Repair.RANDOM_MODEL: bench.subject.is_random,
+            Repair.SAMPLES_ISOLATED: bench.subject.is_isolated,
+            Repair.GRADIENT_MENDED: steering is not None and steering.has_mended,
+        }
+        made = [repair for repair, was_made in repairs.items() if was_made]
         return Summary(
             status="inconclusive" if any(row.inconclusive for row in rows) else "ok",
             samples=len(dataset),
-            clean_correct=int((self._predictions == dataset.labels).sum()),
+            clean_correct=int(self._correct.sum()),
             results=rows,
-            diagnostics=list(diagnose(tally.doubts, dataset.labels, self._predictions)),
-            gradients=self._classifier.gradients,
-            forward_passes=self._classifier.forward_passes,
-            seconds=round(time.perf_counter() - self._started, 2),
+            diagnostics=list(diagnose(made, tally.doubts, dataset.labels, self._predictions)),
+            steering=steering.first.record if steering else None,
+            gradients=bench.workload.gradients,
+            forward_passes=bench.workload.forward_passes,
+            seconds=round(seconds, 2),
             audit_id=self.id,
             settings=self.settings.model_dump(mode="json"),
             versions={"cvaudit": cvaudit.__version__, "torch": torch.__version__, "python": platform.python_version()},
-            device=describe_device(self._feed.device),
-            model=self._model,
-            data=self._data,
+            device=describe_device(bench.feed.device),
+            model=bench.model_record,
+            data=bench.data_record,
             per_sample=PerSample(
                 id=dataset.ids.tolist(),
                 label=dataset.labels.tolist(),
@@ -113,32 +116,3 @@ class _Audit:
                 outcomes=tally.outcomes(),
             ),
         )
-
-    def _predict(self) -> NDArray[np.int64]:
-        """Each clean sample's class; -1 for a tie or NaN."""
-        predictions, any_number = [], False
-        for _, clean in self._feed.chunks(np.arange(len(self._feed.dataset))):
-            logits = self._classifier.logits(clean)
-            leader = logits.argmax(1)
-            predictions.append(torch.where(is_correct(logits, leader), leader, -1).cpu().numpy())
-            any_number |= not logits.isnan().any(1).all()
-        if not any_number:
-            raise InputError(
-                f"{self.settings.checkpoint}: the model's output is NaN for every sample of {self.settings.data}. "
-                "Check its weights, and look for a division by zero or a log of zero."
-            )
-        return np.concatenate(predictions)
-
-
-def _check_classes(dataset: Dataset, subject: Subject, model_names: list[str] | None) -> None:
-    if (highest := int(dataset.labels.max())) >= subject.classes:
-        raise InputError(
-            f"{dataset.path}: sample {dataset.ids[dataset.labels.argmax()]} has label {highest}, but the model's "
-            f"classes are 0 to {subject.classes - 1}. Labels count from 0."
-        )
-    for number, name in enumerate(dataset.class_names or []):
-        if model_names and name in model_names and model_names.index(name) != number:
-            raise InputError(
-                f"{dataset.path}: '{name}' is class {number}, but class {model_names.index(name)} of the model. "
-                f"Number the labels in the model's order: {', '.join(model_names)}."
-            )

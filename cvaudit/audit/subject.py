@@ -1,86 +1,67 @@
-"""Fitting the user's network to the data, by trying it: its input shape, its kind of output, its quirks."""
+"""Getting to know the user's model by its behaviour: its kind of output, and its quirks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cvaudit.attacks.cuts import CUTS, beside
-from cvaudit.choices import InputForm
-from cvaudit.config import Settings
 from cvaudit.errors import InputError
-from cvaudit.models.classifier import blaming_model
-from cvaudit.models.inputs import InputAdapter
-from cvaudit.models.outputs import TO_LOGITS, OutputKind, as_scores, kind_of
+from cvaudit.models.classifier import Function, in_batches_of, leads
+from cvaudit.models.outputs import OutputKind, as_logits, kind_of
 
 _FAR = (100, 100j, -1e4, -1e4j, -0.01)
-_ROUNDING = 0.01
-"""Of the spread of a sample's logits. Half-precision kernels differ this much between batches."""
+_ROUNDING = 1e-4
+"""Of the typical lead of the highest logit: what two evaluations of one sample may differ by."""
+_JUMP = 0.01
+"""Of the same. Half precision differs this much between inputs that are all but equal."""
+_DRAWS = 32
+"""To tell a random model's noise from the pull of its batch mates."""
 
 
 @dataclass(frozen=True)
 class Subject:
-    logits: Callable[[Tensor], Tensor]
-    """From flat complex samples."""
+    scores: Function
+    """What the network gives. Where `is_isolated`, it is shown one sample at a time."""
     output: OutputKind
     classes: int
-    is_steady: bool
-    """Whether a sample's logits are the same every time, whatever else is in the batch."""
+    is_random: bool
+    is_isolated: bool
+    is_unsteady: bool
+    """Whether its output depends on the rest of the batch, and a lone sample gets no answer of its own."""
     branch_cuts: list[int]
     """The keys of `CUTS` at which its logits jump."""
 
+    @property
+    def logits(self) -> Function:
+        return as_logits(self.output, self.scores)
+
 
 @torch.no_grad()
-def examine(network: nn.Module, examples: Tensor, settings: Settings) -> Subject:
-    """`examples` are a few clean samples, in the shape that the file gives them."""
-    near = examples.flatten(1)
-    scores = _first_that_runs(network, examples, settings)
-    output = kind_of(torch.cat(list(_scores_near_and_far(scores, near))))
+def examine(scores: Function, examples: Tensor) -> Subject:
+    """`examples` are a few clean samples, flat."""
+    output = kind_of(torch.cat(list(_scores_near_and_far(scores, examples))))
+    logits = as_logits(output, scores)
+    first, again = (in_batches_of(2, logits, torch.cat([examples, examples * (1 + 0.1j)])) for _ in range(2))
+    scale = float(leads(first).nan_to_num(posinf=torch.nan, nan=torch.nan).nanmean().nan_to_num(1))
+    is_random = _differ(first, again, _ROUNDING * scale)
 
-    def logits(points: Tensor) -> Tensor:
-        return TO_LOGITS[output](scores(points))
+    draws = _DRAWS if is_random else 1
+    heeds_mates = any(_heeds_mates(logits, sample, draws, _ROUNDING * scale) for sample in examples)
+    alone = partial(in_batches_of, 1, scores)
+    is_isolated = heeds_mates and _answers_alone(alone, examples[0])
+    if is_isolated:
+        scores, logits = alone, as_logits(output, alone)
 
-    steady = all(_is_steady(logits, sample) for sample in near)
-    cuts = [degrees for degrees, cut in CUTS.items() if steady and any(_jumps(logits, sample, cut) for sample in near)]
-    return Subject(logits, output, logits(near[:1]).shape[1], steady, cuts)
-
-
-def _first_that_runs(network: nn.Module, examples: Tensor, settings: Settings) -> Callable[[Tensor], Tensor]:
-    """Files often leave out a lone channel axis, so a network that refuses the stored shape is offered one."""
-    stored = tuple(examples.shape[1:])
-    mean, std = examples.real.new_tensor(settings.input_mean), examples.real.new_tensor(settings.input_std)
-    normalises = any(settings.input_mean) or set(settings.input_std) != {1}
-    refusals = []
-    for shape in (stored, (1, *stored)):
-        adapter = InputAdapter(shape, settings.input or InputForm.COMPLEX, mean, std, normalises)
-        scores = partial(_scores, network, adapter)
-        try:
-            scores(examples[:2].flatten(1))
-        except InputError as error:
-            refusals.append(error)
-        else:
-            return scores
-    refusal = next((error for error in refusals if error.__cause__ is None), refusals[0])
-    if refusal.__cause__ is None:
-        raise refusal
-    forms = ", ".join(form for form in InputForm if form != InputForm.COMPLEX)
-    fix = "Check --input." if settings.input else f"If the network takes real channels, choose an --input: {forms}."
-    raise InputError(f"{settings.checkpoint} on {settings.data}: {refusal} {fix}") from refusal
+    steady = not is_random and is_isolated == heeds_mates
+    cuts = [key for key, cut in CUTS.items() if steady and any(_jumps(logits, x, cut, _JUMP * scale) for x in examples)]
+    return Subject(scores, output, first.shape[1], is_random, is_isolated, heeds_mates and not is_isolated, cuts)
 
 
-def _scores(network: nn.Module, adapter: InputAdapter, points: Tensor) -> Tensor:
-    if len(points) == 1:  # a `squeeze()` in the network would lose the batch axis
-        return _scores(network, adapter, points.expand(2, -1))[:1]
-    x = adapter(points)
-    with blaming_model(f"on {str(x.dtype).removeprefix('torch.')} input shaped {tuple(x.shape)}"):
-        output = network(x)
-    return as_scores(output, len(points))
-
-
-def _scores_near_and_far(scores: Callable[[Tensor], Tensor], near: Tensor) -> Iterator[Tensor]:
+def _scores_near_and_far(scores: Function, near: Tensor) -> Iterator[Tensor]:
     for pair in near.split(2):
         yield scores(pair)
         for shift, factor in enumerate(_FAR):
@@ -88,22 +69,29 @@ def _scores_near_and_far(scores: Callable[[Tensor], Tensor], near: Tensor) -> It
                 yield scores(factor * pair.roll(shift, 1))
 
 
-def _is_steady(logits: Callable[[Tensor], Tensor], sample: Tensor) -> bool:
-    """The same batch twice, then with another mate."""
-    mate, other_mate = sample.roll(1), 3j * sample.roll(2)
-    pairs = (sample, mate), (sample, mate), (sample, other_mate)
-    return not _differ(torch.stack([logits(torch.stack(pair))[0] for pair in pairs]))
+def _heeds_mates(logits: Function, sample: Tensor, draws: int, tolerance: float) -> bool:
+    """Try it beside itself, then before and behind another sample."""
+    mate = 3j * sample.roll(1)
+    trials = ((sample, sample), 0), ((sample, mate), 0), ((mate, sample), 1)
+    seen = torch.stack([torch.stack([logits(torch.stack(pair))[row] for _ in range(draws)]) for pair, row in trials])
+    chance = 8 * seen.std(1, correction=0).amax(0).nan_to_num(0) / draws**0.5
+    return _differ(seen[0].mean(0), seen[1:].mean(1), tolerance + chance)
 
 
-def _jumps(logits: Callable[[Tensor], Tensor], sample: Tensor, cut: complex) -> bool:
+def _answers_alone(alone: Function, sample: Tensor) -> bool:
+    """A norm over the batch axis turns every lone sample into NaN, or into the same constant."""
+    seen = alone(torch.stack([sample, 3j * sample.roll(1), sample.conj() / 3]))
+    return not seen.isnan().any() and _differ(seen[0], seen, _ROUNDING * float(seen[0].abs().max()))
+
+
+def _jumps(logits: Function, sample: Tensor, cut: complex, tolerance: float) -> bool:
     """Lay the elements that face the cut just to one side of it, then just to the other."""
     facing = (sample * cut.conjugate()).real > 0
     sides = beside(cut, sample.abs(), facing.new_tensor([[True], [False]]), clearance=1e-6)
-    return _differ(logits(torch.where(facing, sides, sample)))
+    one, other = logits(torch.where(facing, sides, sample))
+    return _differ(one, other, tolerance)
 
 
-def _differ(seen: Tensor) -> bool:
-    """Whether rows of logits differ from the first by more than rounding."""
-    spread = seen[0].max() - seen[0].min()
-    apart = (seen - seen[0]).abs() > _ROUNDING * spread + 1e-5 * seen[0].abs()
-    return bool((apart | (seen.isnan() != seen[0].isnan())).any())
+def _differ(one: Tensor, other: Tensor, tolerance: Tensor | float) -> bool:
+    apart = (one - other).abs() > tolerance + 1e-5 * one.abs()
+    return bool((apart | (one.isnan() != other.isnan())).any())

@@ -7,9 +7,10 @@ from math import log10
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from cvaudit.audit.battery import Verdict
 from cvaudit.audit.diagnostics import Doubt
+from cvaudit.audit.verdict import Verdict
 from cvaudit.choices import Attack
 from cvaudit.results.summary import Outcome, Row
 
@@ -25,13 +26,13 @@ class Tally:
         self._first_attacked = eps.count(0)
         self._letters[:, : self._first_attacked, correct] = ord(Outcome.ROBUST)
 
-    def add(self, positions: NDArray[np.intp], verdicts: dict[Attack, Verdict]) -> None:
-        """Record the verdicts, at the positive epsilons, on the samples at these positions of the dataset."""
+    def add(self, positions: NDArray[np.intp], verdicts: dict[Attack, Verdict], shared: dict[Doubt, Tensor]) -> None:
+        """Record the verdicts at the positive epsilons on the samples at these positions. `shared` holds for all."""
         ordered = [verdicts[attack] for attack in self._attacks]
         broken = torch.stack([verdict.broken for verdict in ordered])
         letters = torch.where(broken, ord(Outcome.BROKEN), broken.new_tensor(ord(Outcome.ROBUST), dtype=torch.uint8))
         for doubt in Doubt:
-            doubted = torch.stack([verdict.doubts[doubt] & ~verdict.broken for verdict in ordered])
+            doubted = torch.stack([(verdict.doubts | shared)[doubt] & ~verdict.broken for verdict in ordered])
             letters.masked_fill_(doubted, ord(Outcome.INCONCLUSIVE))
             self.doubts[doubt] += int(doubted.any(2).any(0).sum())
         self._letters[:, self._first_attacked :, positions] = letters.transpose(1, 2).cpu().numpy()

@@ -8,8 +8,10 @@ import typer
 
 import cvaudit
 from cvaudit.cli.demo import demo
+from cvaudit.cli.process import keep_freed_memory
 from cvaudit.cli.run import run
-from cvaudit.errors import ExitCode, InputError
+from cvaudit.cli.verify import verify
+from cvaudit.errors import ExitCode, InputError, describe, is_out_of_memory
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run)
+app.command()(verify)
 app.command()(demo)
 
 
@@ -35,12 +38,16 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    keep_freed_memory()
     try:
         app(arguments, prog_name="cvaudit")
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(ExitCode.BAD_INPUT)
-    except Exception:
+    except Exception as error:
+        if is_out_of_memory(error):
+            print(f"Error: Memory ran out before any batch could be tried ({describe(error)}).", file=sys.stderr)
+            sys.exit(ExitCode.BAD_INPUT)
         traceback.print_exc()
         print("This is a fault in cvaudit. Please report it with the lines above.", file=sys.stderr)
         sys.exit(ExitCode.OUR_FAULT)

@@ -17,11 +17,12 @@ def demo(
     from cvaudit.cli.progress import progress_bar
     from cvaudit.cli.run import audit_and_report
     from cvaudit.config import load_settings
-    from cvaudit.demo.build import COMPLEX_MODEL, DATA, REAL_MODEL, build_demo
+    from cvaudit.demo.build import COMPLEX_MODEL, DATA, REAL_MODEL, audit_folder, build_demo, enter_in_ledger
+    from cvaudit.results.summary import SUMMARY_NAME
 
     options = {"data": out / DATA, "seed": seed, "device": device, "overwrite": True}
     audits = {
-        title: load_settings({"checkpoint": out / name, "out": out / f"audit-{Path(name).stem}", **options})
+        title: load_settings({"checkpoint": out / name, "out": out / audit_folder(name), **options})
         for title, name in (("The complex-valued network", COMPLEX_MODEL), ("The real-valued network", REAL_MODEL))
     }
     with progress_bar("Training") as advance:
@@ -30,6 +31,7 @@ def demo(
     for title, settings in audits.items():
         typer.secho(title, bold=True, underline=True)
         codes.append(audit_and_report(settings))
+        enter_in_ledger(out, out / audit_folder(settings.checkpoint.name) / SUMMARY_NAME)
         print()
     command = ["cvaudit", "run", str(out / COMPLEX_MODEL), "--data", str(out / DATA), "--attacks", "phase,magnitude"]
     print(f"Now try:\n  {shlex.join(command)}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cvaudit.choices import Effort, InputForm
+from cvaudit.cli.process import even_if_unread
 from cvaudit.errors import ExitCode
 
 if TYPE_CHECKING:
@@ -35,6 +36,9 @@ def run(
     ] = None,
     input_mean: Annotated[str | None, _option(_MODEL, "Subtracted from the network's input channels.", "LIST")] = None,
     input_std: Annotated[str | None, _option(_MODEL, "Then divides them. Epsilon keeps its units.", "LIST")] = None,
+    output: Annotated[
+        str | None, _option(_MODEL, "Its scores: a key or index, then abs, real or imag if complex.", "LIST")
+    ] = None,
     attacks: Annotated[
         str | None,
         _option(
@@ -59,8 +63,14 @@ def run(
     overwrite: Annotated[
         bool | None, typer.Option("--overwrite", help="Replace another audit in --out.", rich_help_panel=_RUN)
     ] = None,
+    save_examples: Annotated[
+        bool | None, typer.Option("--save-examples", help="Keep the breaks, for `verify`.", rich_help_panel=_RUN)
+    ] = None,
+    eager: Annotated[
+        bool | None, typer.Option("--eager", help="Make no fast copy of the model.", rich_help_panel=_RUN)
+    ] = None,
     device: Annotated[str | None, _option(_RUN, "auto, cpu, cuda or cuda:N.", "DEVICE", "auto")] = None,
-    batch_size: Annotated[int | None, _option(_RUN, "Samples in one pass.", "N", "from their size")] = None,
+    batch_size: Annotated[int | None, _option(_RUN, "Samples in one pass.", "N", "from size and memory")] = None,
     config: Annotated[Path | None, _option(_RUN, "A YAML file of options. The command line wins.", "FILE")] = None,
 ) -> None:
     """Attack a model at several epsilons, and report how much of its accuracy is left."""
@@ -81,6 +91,9 @@ def audit_and_report(settings: "Settings") -> ExitCode:
 
         summary, path = run_audit(settings, advance)
     console = Console(markup=False, emoji=False, highlight=False)
-    console.print(render(summary))
-    console.print(f"\nWrote {path}", soft_wrap=True)
+    with console.capture() as report:
+        console.print(render(summary))
+        console.print(f"\nWrote {path}", soft_wrap=True)
+    with even_if_unread():
+        print(report.get(), end="")
     return ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE

@@ -21,6 +21,8 @@ class Dataset:
     """Labelled complex samples. The labels are in memory; the samples stay in the file until they are read."""
 
     path: Path
+    data_key: str
+    labels_key: str
     array: LazyArray
     ids: NDArray[np.int64]
     """The rows of `array` that are in the dataset, in rising order."""

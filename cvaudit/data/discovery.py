@@ -1,5 +1,6 @@
 """Opening a data file and finding its samples, labels and class names."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from math import prod
@@ -11,7 +12,7 @@ import numpy as np
 
 from cvaudit.data.arrays import LazyArray
 from cvaudit.data.dataset import Dataset, reading
-from cvaudit.data.hdf5 import open_hdf5
+from cvaudit.data.hdf5 import open_hdf5, require_sources
 from cvaudit.data.labels import as_text, class_numbers
 from cvaudit.data.npz import open_npz
 from cvaudit.errors import InputError, suggest
@@ -21,6 +22,8 @@ MOST_ELEMENTS = 2**26
 """In one sample: 8192 x 8192."""
 
 _LABEL_WORDS = {"label", "labels", "y", "target", "targets", "class"}
+_NOT_LABEL_WORDS = {"name", "names", "weight", "weights", "pred", "preds", "predicted", "prediction", "hat"}
+_SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _CLASS_NAME_KEYS = ("classes", "class_names")
 
 
@@ -31,31 +34,46 @@ def open_dataset(path: Path, data_key: str | None = None, labels_key: str | None
         with reading(path):
             if h5py.is_hdf5(path):
                 arrays = stack.enter_context(open_hdf5(path))
-            elif is_zipfile(path):
-                arrays = stack.enter_context(open_npz(path))
             else:
-                raise InputError(f"{path}: this is neither HDF5 nor a whole .npz archive, the formats cvaudit reads.")
+                arrays = stack.enter_context(open_npz(path)) if is_zipfile(path) else {}
+            if not arrays:
+                raise InputError(f"{path}: found no arrays. cvaudit reads HDF5 files and whole .npz archives.")
             dataset = _assemble(path, arrays, data_key, labels_key)
         yield dataset
 
 
 def _assemble(path: Path, arrays: Mapping[str, LazyArray], data_key: str | None, labels_key: str | None) -> Dataset:
     complex_keys = [key for key, array in arrays.items() if _holds_samples(array)]
+    if not complex_keys and data_key is None:
+        raise InputError(
+            f"{path}: found no complex array of samples. Save them with a complex type, one to each row. "
+            f"The file holds: {_listing(arrays, list(arrays))}."
+        )
     data_key = _choose(path, arrays, data_key, complex_keys, "complex array of samples", "--data-key")
     samples = arrays[data_key]
     _check_samples(samples, f"{path}: '{data_key}'")
+    require_sources(samples)
 
     label_keys = _label_candidates(arrays, data_key)
     labels_key = _choose(path, arrays, labels_key, label_keys, "array of labels", "--labels-key")
     count, labels = samples.shape[0], arrays[labels_key]
-    if labels.shape[0] != count and labels.shape != (1, count):
+    if not _has_rows(labels, count):
         raise InputError(f"{path}: '{data_key}' has {count} samples, but '{labels_key}' is shaped {labels.shape}.")
 
-    named = [arrays[key] for key in _CLASS_NAME_KEYS if key in arrays and arrays[key].dtype.kind in "OSU"]
+    if not _is_readable(labels):
+        raise InputError(f"{path}: '{labels_key}' is pickled, and loading it could run code. Save it as numbers.")
+
+    group = PurePosixPath(data_key).parent
+    keys = [str(folder / key) for folder in (group, *group.parents) for key in _CLASS_NAME_KEYS]
+    named = [arrays[key] for key in keys if key in arrays and arrays[key].dtype.kind in "OSU"]
     class_names = as_text(named[0][:]) if named and _is_readable(named[0]) else None
     values = labels[:] if labels.shape[0] == count else labels[:].T
     numbers = class_numbers(values, class_names, f"{path}: '{labels_key}'")
-    return Dataset(path, samples, np.arange(count), numbers, class_names)
+    return Dataset(path, data_key, labels_key, samples, np.arange(count), numbers, class_names)
+
+
+def _has_rows(labels: LazyArray, count: int) -> bool:
+    return labels.shape[0] == count or labels.shape == (1, count)
 
 
 def _holds_samples(array: LazyArray) -> bool:
@@ -63,7 +81,7 @@ def _holds_samples(array: LazyArray) -> bool:
 
 
 def _is_readable(array: LazyArray) -> bool:
-    """Names that were pickled into an archive are skipped: unpickling can run code."""
+    """What was pickled into an archive is not: unpickling can run code."""
     return not array.dtype.hasobject or isinstance(array, h5py.Dataset | np.ndarray)
 
 
@@ -77,14 +95,23 @@ def _check_samples(samples: LazyArray, where: str) -> None:
 
 
 def _label_candidates(arrays: Mapping[str, LazyArray], data_key: str) -> list[str]:
-    """Arrays named like labels. Of several, those that stand beside the samples: `test/y` for `test/x`."""
-
-    def words(key: str) -> set[str]:
-        return set(PurePosixPath(key).name.lower().replace("-", "_").split("_"))
-
-    named = [key for key in arrays if words(key) & _LABEL_WORDS and not words(key) & {"names", "name"}]
+    """Arrays named like labels, but never another split's. Of several, those that fit and stand beside the samples."""
+    foreign = _SPLIT_WORDS - _words(data_key) if _words(data_key) & _SPLIT_WORDS else set()
+    named = [
+        key
+        for key in arrays
+        if _words(PurePosixPath(key).name) & _LABEL_WORDS and not _words(key) & (_NOT_LABEL_WORDS | foreign)
+    ]
+    named = [key for key in named if _has_rows(arrays[key], arrays[data_key].shape[0])] or named
     group = PurePosixPath(data_key).parent
-    return [key for key in named if PurePosixPath(key).parent == group] or named
+    beside = [key for key in named if PurePosixPath(key).parent == group]
+    # Labels beside other samples belong to those.
+    taken = {PurePosixPath(key).parent for key, array in arrays.items() if _holds_samples(array)}
+    return beside or [key for key in named if PurePosixPath(key).parent not in taken]
+
+
+def _words(key: str) -> set[str]:
+    return set(re.split("[^a-z]+", key.lower()))
 
 
 def _choose(
@@ -96,10 +123,14 @@ def _choose(
         return given.lstrip("/")
     if len(candidates) == 1:
         return candidates[0]
-    listing = "; ".join(f"'{key}' ({_summarise(arrays[key])})" for key in (candidates or list(arrays))[:20])
+    listing = _listing(arrays, candidates or list(arrays))
     if candidates:
         raise InputError(f"{path}: there is more than one {role}: {listing}. Choose with {option}.")
     raise InputError(f"{path}: found no {role}. If there is one, name it with {option}. The file holds: {listing}.")
+
+
+def _listing(arrays: Mapping[str, LazyArray], keys: list[str]) -> str:
+    return "; ".join(f"'{key}' ({_summarise(arrays[key])})" for key in keys[:20])
 
 
 def _summarise(array: LazyArray) -> str:

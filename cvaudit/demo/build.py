@@ -13,6 +13,7 @@ from cvaudit.files import replacing, sha256_of, writing_into
 from cvaudit.models.checkpoint import save_checkpoint
 from cvaudit.models.device import choose_device
 from cvaudit.models.resnet import Architecture
+from cvaudit.results.summary import SUMMARY_NAME
 from cvaudit.training.fit import train
 
 DATA, COMPLEX_MODEL, REAL_MODEL = "data.h5", "model.pt", "rvnn.pt"
@@ -34,7 +35,7 @@ def build_demo(folder: Path, seed: int, device: str, overwrite: bool, on_progres
     images, labels = simulate(_TEST_SAMPLES, generator)
     with replacing(folder / DATA) as scratch, h5py.File(scratch, "w") as file:
         file["images"], file["labels"], file.attrs["classes"] = images, labels, CLASS_NAMES
-    _enter_in_ledger(folder / DATA)
+    enter_in_ledger(folder, folder / DATA)
 
     samples, answers = (torch.from_numpy(array).to(chosen_device) for array in simulate(_TRAINING_SAMPLES, generator))
     for name, widths in _WIDTHS.items():
@@ -43,19 +44,24 @@ def build_demo(folder: Path, seed: int, device: str, overwrite: bool, on_progres
         )
         network = train(architecture, samples, answers, _EPOCHS, seed, lambda share: on_progress(share / len(_WIDTHS)))
         save_checkpoint(folder / name, network, CLASS_NAMES)
-        _enter_in_ledger(folder / name)
+        enter_in_ledger(folder, folder / name)
+
+
+def audit_folder(checkpoint: str) -> str:
+    return f"audit-{Path(checkpoint).stem}"
 
 
 def _refuse_foreign_files(folder: Path) -> None:
     ledger = folder / _LEDGER
     ours = ledger.read_text().split() if ledger.exists() else []
-    for path in (folder / name for name in (DATA, COMPLEX_MODEL, REAL_MODEL)):
+    summaries = [f"{audit_folder(name)}/{SUMMARY_NAME}" for name in _WIDTHS]
+    for path in (folder / name for name in (DATA, *_WIDTHS, *summaries)):
         if path.exists() and sha256_of(path) not in ours:
             raise InputError(
                 f"{path} is not from the demo, which would replace it. Choose another --out, or --overwrite."
             )
 
 
-def _enter_in_ledger(path: Path) -> None:
-    with (path.parent / _LEDGER).open("a") as ledger:
+def enter_in_ledger(folder: Path, path: Path) -> None:
+    with (folder / _LEDGER).open("a") as ledger:
         print(sha256_of(path), file=ledger)

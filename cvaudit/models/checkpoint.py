@@ -30,7 +30,7 @@ class Description(BaseModel):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    weights: dict[str, Tensor]
+    weights: dict[str, Any]
     description: Description | None
 
 
@@ -53,7 +53,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def _load(path: Path) -> Any:
     try:
-        if path.suffix.lower() == ".safetensors":
+        if _is_safetensors(path):
             return load_file(path)
         if _is_program(path):
             raise InputError(f"{path}: this is a TorchScript or exported program, which can run code. {_SAVE_WEIGHTS}")
@@ -62,13 +62,19 @@ def _load(path: Path) -> Any:
         raise
     except UnpicklingError as error:
         raise InputError(
-            f"{path}: this holds more than tensors and plain values, such as a whole pickled model, or it is no "
-            f"checkpoint. Loading it could run code. {_SAVE_WEIGHTS}"
+            f"{path}: this holds more than tensors and plain values (such as a whole pickled model), has a pickle "
+            f"protocol other than torch.save's default, or is no checkpoint. Loading it could run code. {_SAVE_WEIGHTS}"
         ) from error
     except Exception as error:
         raise InputError(
             f"{path}: cannot read the checkpoint ({describe(error)}). Is it damaged or cut short?"
         ) from error
+
+
+def _is_safetensors(path: Path) -> bool:
+    """Its JSON header follows eight bytes of length."""
+    with path.open("rb") as file:
+        return file.read(10)[8:] == b'{"'
 
 
 def _is_program(path: Path) -> bool:
@@ -87,11 +93,13 @@ def _description(path: Path, content: Mapping[str, Any]) -> Description:
         raise InputError(f"{path}: the checkpoint's description of itself is damaged ({describe(error)}).") from error
 
 
-def _weights(path: Path, content: Mapping[str, Any]) -> dict[str, Tensor]:
+def _weights(path: Path, content: Mapping[str, Any]) -> dict[str, Any]:
     """The one state dict in the file, bare or beside the rest of a training run."""
     if _is_state_dict(content):
         return dict(content)
     keys = [key for key, value in content.items() if _is_state_dict(value) and value]
+    # Metrics are single numbers; no network is.
+    keys = [key for key in keys if any(getattr(item, "ndim", 0) for item in content[key].values())] or keys
     if len(keys) > 1:
         raise InputError(f"{path}: this holds several sets of weights, {keys}. Save the one to audit on its own.")
     if not keys:
@@ -100,4 +108,7 @@ def _weights(path: Path, content: Mapping[str, Any]) -> dict[str, Tensor]:
 
 
 def _is_state_dict(value: object) -> bool:
-    return isinstance(value, Mapping) and all(isinstance(item, Tensor) for item in value.values())
+    return isinstance(value, Mapping) and all(
+        isinstance(key, str) and (isinstance(item, Tensor) or key.endswith("_extra_state"))
+        for key, item in value.items()
+    )

@@ -3,23 +3,58 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from cvaudit.errors import InputError, describe
+from cvaudit.errors import InputError, describe, is_out_of_memory
+
+Function = Callable[[Tensor], Tensor]
+"""From flat complex samples, (samples, elements), to one row for each."""
+
+_Result = TypeVar("_Result")
+
+
+class ModelFailure(InputError):
+    """The user's code raised an exception."""
 
 
 @dataclass
-class Classifier:
-    """Takes flat complex samples, (samples, elements), and gives real logits, (samples, classes)."""
+class Workload:
+    """What all classifiers of one audit share."""
 
-    function: Callable[[Tensor], Tensor]
     batch_size: int
     forward_passes: int = 0
     """Samples evaluated so far, with or without a gradient."""
     gradients: int = 0
     """Samples that a backward pass has gone through so far."""
+
+    def fitting(self, work: Callable[[], _Result]) -> _Result:
+        """Do the work, and start it again with half the batch size whenever memory runs out."""
+        while True:
+            try:
+                return work()
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self.batch_size == 1:
+                    raise InputError(f"Memory ran out even for one sample at a time ({describe(error)}).") from error
+            self.batch_size //= 2
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Its function gives real logits, (samples, classes)."""
+
+    function: Function
+    workload: Workload
+    draws: int = 1
+    """How many calls of a random function are averaged."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.workload.batch_size
 
     @torch.no_grad()
     def logits(self, points: Tensor) -> Tensor:
@@ -32,8 +67,10 @@ class Classifier:
         return Recording(self, points, self._call(points))
 
     def _call(self, points: Tensor) -> Tensor:
-        self.forward_passes += len(points)
-        return self.function(points)
+        self.workload.forward_passes += self.draws * len(points)
+        if self.draws == 1:
+            return self.function(points)
+        return torch.stack([self.function(points) for _ in range(self.draws)]).mean(0)
 
 
 @dataclass(frozen=True)
@@ -48,21 +85,27 @@ class Recording:
     def logits(self) -> Tensor:
         return self.output.detach()
 
+    @torch.enable_grad()
     def gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient of `sum(weights * logits)` at each point, and whether it was finite.
 
         Elements that were not finite are zero, and so is the gradient of a model that autograd cannot see through.
         """
-        self.classifier.gradients += len(self.points)
+        self.classifier.workload.gradients += self.classifier.draws * len(self.points)
         if not self.output.requires_grad:
             gradient = torch.zeros_like(self.points)
         else:
+            loss = (weights * self.output).sum()  # passing the weights to autograd would import SymPy
             with blaming_model("in its backward pass"):
-                (gradient,) = torch.autograd.grad(
-                    self.output, self.points, weights, retain_graph=True, materialize_grads=True
-                )
+                (gradient,) = torch.autograd.grad(loss, self.points, retain_graph=True, materialize_grads=True)
         parts = torch.view_as_real(gradient.detach().resolve_conj().contiguous())
         return torch.view_as_complex(parts.nan_to_num(0, 0, 0)), parts.sum((1, 2)).isfinite()
+
+
+def in_batches_of(size: int, function: Function, points: Tensor) -> Tensor:
+    """Call a function that takes one batch size only. Copies of a sample fill the last batch."""
+    padded = torch.cat([points, points[-1:].detach().expand(-len(points) % size, -1)])
+    return torch.cat([function(batch) for batch in padded.split(size)])[: len(points)]
 
 
 @contextmanager
@@ -70,12 +113,10 @@ def blaming_model(when: str) -> Iterator[None]:
     """Report an exception from the user's code as theirs, not as a fault of ours."""
     try:
         yield
-    except InputError:
-        raise
-    except torch.OutOfMemoryError as error:
-        raise InputError("The model ran out of memory. Lower --batch-size.") from error
     except (Exception, SystemExit) as error:
-        raise InputError(f"The model failed {when} ({describe(error)}).") from error
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
+        raise ModelFailure(f"The model failed {when} ({describe(error)}).") from error
 
 
 def margins(logits: Tensor, labels: Tensor) -> Tensor:
@@ -86,3 +127,8 @@ def margins(logits: Tensor, labels: Tensor) -> Tensor:
 
 def is_correct(logits: Tensor, labels: Tensor) -> Tensor:
     return margins(logits, labels) < 0
+
+
+def leads(logits: Tensor) -> Tensor:
+    """The highest logit minus the second: the scale on which errors in the logits matter."""
+    return -margins(logits, logits.argmax(1))

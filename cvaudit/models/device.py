@@ -15,18 +15,48 @@ def choose_device(name: str) -> torch.device:
     kind, _, index = name.partition(":")
     if kind == "cuda" and int(index or 0) >= (count := torch.cuda.device_count()):
         raise InputError(f"--device {name}: PyTorch {torch.__version__} sees {count} GPUs here. Use --device auto.")
-    return torch.device(kind, int(index)) if index else torch.device(kind)
+    return torch.device(kind, int(index or torch.cuda.current_device())) if kind == "cuda" else torch.device(kind)
 
 
 def describe_device(device: torch.device) -> str:
     return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
 
 
-def sample_dtype(network: nn.Module) -> torch.dtype:
-    """Double precision for a network whose weights are all double; otherwise single."""
+def weight_dtype(network: nn.Module) -> torch.dtype:
+    """The real type that all of its weights have; single precision if they have several, or there are none."""
     weights: list[Tensor] = [*network.parameters()] or [*network.buffers()]
     kinds = {weight.dtype.to_real() for weight in weights if weight.is_floating_point() or weight.is_complex()}
-    return torch.complex128 if kinds == {torch.float64} else torch.complex64
+    return kinds.pop() if len(kinds) == 1 else torch.float32
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the generators that a model on this device draws from, and restore them afterwards."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(seed)
+        yield
+
+
+@contextmanager
+def differentiable(network: nn.Module) -> Iterator[None]:
+    """Turn off two things that break gradients in eval mode: cuDNN's recurrent layers and TorchScript's optimiser."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.enabled
+    cudnn.enabled = before and not any(isinstance(module, nn.RNNBase) for module in network.modules())
+    try:
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            yield
+    finally:
+        cudnn.enabled = before
 
 
 @contextmanager

@@ -28,11 +28,15 @@ class InputAdapter:
     std: Tensor
     """One value, or one for each channel of the network's input; so is `mean`."""
     normalises: bool
+    dtype: torch.dtype
+    """The real type of the network's weights, which its real channels are cast to."""
 
     def __call__(self, points: Tensor) -> Tensor:
         x = _FORMS[self.form](points.reshape(-1, *self.shape))
-        if not self.normalises:
-            return x
+        x = self._normalise(x) if self.normalises else x
+        return x if x.is_complex() else x.to(self.dtype)
+
+    def _normalise(self, x: Tensor) -> Tensor:
         if {len(self.mean), len(self.std)} - {1, x.shape[1]}:
             raise InputError(f"--input-mean and --input-std take one value, or one for each of {x.shape[1]} channels.")
         per_channel = (-1, *[1] * (x.ndim - 2))

@@ -1,11 +1,15 @@
 """Building the user's network and putting the checkpoint's weights into it."""
 
+import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+from zlib import crc32
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +19,9 @@ from cvaudit.files import require_file, sha256_of
 from cvaudit.models.checkpoint import read_checkpoint
 from cvaudit.models.classifier import blaming_model
 from cvaudit.models.resnet import ResNet
+
+_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
+"""What DataParallel and torch.compile put before every key."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,8 @@ def load_model(path: Path, factory: str | None) -> LoadedModel:
                 "Name the class or function that builds it: --model FILE.py:NAME."
             )
     _fill(network, checkpoint.weights, f"{path} does not fit {factory or 'its own architecture'}")
-    network.eval()
+    with suppress(NotImplementedError):  # an exported module is fixed in the mode that it was exported in
+        network.eval()
     network.requires_grad_(False)
     return LoadedModel(network, sha256_of(path), source_sha256, description.class_names if description else None)
 
@@ -74,7 +82,12 @@ def _import(source: str) -> ModuleType:
     if not is_file:
         return import_module(source)
     require_file(Path(source), "model's source")
-    spec = spec_from_file_location(f"cvaudit_model_{Path(source).stem}", source)
+    path = Path(source).resolve()
+    # Its folder stands in as its package, so that `from .layers import ...` works too.
+    package = ModuleType(f"cvaudit_model_{crc32(bytes(path.parent)):x}")
+    package.__path__ = [str(path.parent)]
+    sys.modules[package.__name__] = package
+    spec = spec_from_file_location(f"{package.__name__}.{path.stem.replace('.', '_')}", source)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
@@ -82,18 +95,23 @@ def _import(source: str) -> ModuleType:
     return module
 
 
-def _fill(network: nn.Module, weights: dict[str, Tensor], mismatch: str) -> None:
+def _fill(network: nn.Module, weights: dict[str, Any], mismatch: str) -> None:
     """Load every weight, whole, or refuse."""
-    slots = network.state_dict()
+    slots = network.state_dict(keep_vars=True)
+    if not weights.keys() & slots.keys() and len({_WRAPPERS.sub("", key) for key in weights}) == len(weights):
+        weights = {_WRAPPERS.sub("", key): weight for key, weight in weights.items()}
     for key in weights.keys() & slots.keys():
         # Strict loading reports success here, and keeps only the real part.
-        if weights[key].is_complex() and not slots[key].is_complex():
+        if isinstance(weights[key], Tensor) and weights[key].is_complex() and not slots[key].is_complex():
             raise InputError(f"{mismatch}: '{key}' is complex, but the layer is real. Check --model.")
     try:
         missing, unexpected = network.load_state_dict(weights, strict=False)
     except RuntimeError as error:
         first = str(error).splitlines()[:2][-1].strip()
         raise InputError(f"{mismatch}: {first} Check --model.") from error
+    # safetensors stores a weight that two layers share under one of its names.
+    filled = {id(slots[key]) for key in weights.keys() & slots.keys()}
+    missing = [key for key in missing if id(slots[key]) not in filled]
     problems = [
         f"{len(keys)} {what}, such as '{keys[0]}'"
         for keys, what in ((missing, "of the network's weights are missing"), (unexpected, "weights have no place"))

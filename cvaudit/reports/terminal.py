@@ -27,6 +27,11 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
     yield Text("Robust accuracy in %, and in brackets as a share of the clean accuracy.", "dim")
     yield Text("Each is an upper bound: no break was found with this effort.", "dim")
     yield Text(f"dB is against the data's RMS of {summary.data.rms:.4g}.", "dim")
+    yield Text(f"Samples are '{summary.data.data_key}', and labels '{summary.data.labels_key}'.", "dim")
+    if steering := summary.steering:
+        extras = f" ({', '.join(steering.extras)})" if steering.extras else ""
+        guide = "the model itself" if steering.path == "eager" else f"a {steering.path} copy{extras}"
+        yield Text(f"Gradients came from {guide}: {steering.reason}.", "dim")
     for degrees in summary.model.branch_cuts:
         yield Text(f"The output jumps where the phase wraps at {degrees} degrees; the search uses that.", "dim")
     if summary.status == "inconclusive":

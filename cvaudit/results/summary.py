@@ -53,8 +53,19 @@ class ModelRecord(_Record):
     """The phases, in degrees, at which the output jumps."""
 
 
+class SteeringRecord(_Record):
+    """Whose gradients steered the attacks. Breaks are confirmed on the model itself in any case."""
+
+    path: Literal["eager", "lowered", "mended"]
+    reason: str
+    extras: list[str] = []
+    """What a lowered copy used besides: "bfloat16", "CUDA graphs"."""
+
+
 class DataRecord(_Record):
     sha256: str
+    data_key: str
+    labels_key: str
     sample_shape: tuple[int, ...]
     rms: float
     class_names: list[str] | None
@@ -77,6 +88,8 @@ class Summary(_Record):
     clean_correct: int
     results: list[Row]
     diagnostics: list[Diagnostic]
+    steering: SteeringRecord | None
+    """None if there was nothing to attack."""
     gradients: int
     """Backward passes, counted by sample."""
     forward_passes: int

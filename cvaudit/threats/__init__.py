@@ -7,4 +7,10 @@ from cvaudit.threats.regular import Disc
 
 THREATS: dict[str, type[Region]] = {"regular": Disc, "phase": Arc, "magnitude": Segment}
 
-__all__ = ["THREATS", "Region"]
+
+def counts_for(threat: str, other: str) -> bool:
+    """Whether a break in one threat is a break in the other, at equal eps."""
+    return other == threat or other in THREATS[threat].within
+
+
+__all__ = ["THREATS", "Region", "counts_for"]

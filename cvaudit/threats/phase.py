@@ -45,13 +45,15 @@ class Arc(Region):
 
     def gain(self, gradient: Tensor) -> Tensor:
         # A turn by t gains Im(w) sin t - Re(w) (1 - cos t), which peaks at t = angle(w) or at the arc's end.
-        w = gradient * self.clean.conj()
-        half_turn = torch.minimum(_angle(w).abs(), self.half_angle) / 2
-        sine = half_turn.sin()
-        return 2 * (sine * (w.imag.abs() * half_turn.cos() - w.real * sine)).sum(-1)
+        # Taking the end, and giving back what that overshoots, keeps most of the work in matrix products.
+        w, half = gradient * self.clean.conj(), self.half_angle / 2
+        along, across = w.real.contiguous(), w.imag.abs()
+        overshoot = (half - torch.atan2(across, along) / 2).relu_().sin_().square_()
+        at_end = _dot(across, self.half_angle.sin()) - 2 * _dot(along, half.sin().square())
+        return at_end + 2 * _dot(torch.hypot(along, across), overshoot)
 
     def slope(self, point: Tensor, gradient: Tensor) -> Tensor:
-        return (gradient * point.conj()).imag
+        return turning_slope(point, gradient)
 
     @property
     def stride(self) -> Tensor:
@@ -68,6 +70,15 @@ class Arc(Region):
     @staticmethod
     def departure(clean: Tensor, point: Tensor) -> Tensor:
         return (point.abs() - clean.abs()).abs()
+
+
+def turning_slope(point: Tensor, gradient: Tensor) -> Tensor:
+    """The loss's derivative with respect to each element's angle."""
+    return (gradient * point.conj()).imag
+
+
+def _dot(one: Tensor, other: Tensor) -> Tensor:
+    return torch.einsum("...i,...i->...", one, other)
 
 
 def _angle_of_chord(chord: Tensor, radius: Tensor) -> Tensor:

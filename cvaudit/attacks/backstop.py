@@ -1,0 +1,100 @@
+"""What follows the search with gradients, for what they cannot see: a search without them, and a check of them."""
+
+from dataclasses import dataclass
+from math import inf
+
+import torch
+from torch import Tensor
+
+from cvaudit.attacks.effort import BUDGETS, Budget
+from cvaudit.attacks.loop import Ascent, ascend
+from cvaudit.attacks.search import Findings, Search
+from cvaudit.attacks.squares import Squares
+from cvaudit.choices import Effort
+
+_CHECKED, _CHECK_STEPS = (2, 8), 24
+"""Survivors that are checked, at least and at most, and the evaluations spent on each."""
+_CLEARLY = 0.05
+"""Progress by which blind search must lead to have beaten the gradient."""
+_JUMPY = 0.05
+"""The `Result.fall` above which a model's output counts as jumping."""
+_POLISH_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Backstop:
+    """Improves the findings of a search. Each sample is attacked at its highest surviving level."""
+
+    search: Search
+    findings: Findings
+    budget: Budget
+    shape: tuple[int, ...]
+    """Of one sample."""
+
+    def polish(self) -> None:
+        """Go on from the near misses of samples whose output jumps: the gradient does not see those gains."""
+        rows = self._survivors()
+        while len(rows):
+            reach, fall = (values[rows, self._top(rows)] for values in (self.findings.reach, self.findings.fall))
+            rows = rows[(fall > _JUMPY) & (1 - reach < 3 * self.budget.patience * fall)]
+            ascent, _ = self._wander(rows, self.findings.nearest[rows], self.budget.polish, _POLISH_SHARE)
+            rows = self._broken(rows, ascent)
+            self.search.improve(self.findings, rows, self.budget)
+            rows = rows[self.findings.level[rows] > 0]
+
+    def take_over(self, rows: Tensor) -> None:
+        """Work down from the top level with no help from gradients."""
+        rows = rows[self.findings.level[rows] > 0]
+        while len(rows):
+            ascent, _ = self._wander(rows, self.search.targets.clean[rows], self.budget.blind, 1, gives_up=False)
+            rows = self._broken(rows, ascent)
+
+    def check(self) -> bool:
+        """Whether gradients deserve trust: on a few survivors, a short blind search must not do better than they did.
+
+        If it does on any, all survivors get more effort. Trust is lost if it then still leads on half of them.
+        """
+        survivors = self._survivors()
+        survivors = survivors[self.findings.guided[survivors]]
+        count = min(max(len(survivors) // 32, _CHECKED[0]), _CHECKED[1])
+        rows = survivors[:: max(1, len(survivors) // count)][:count]
+        level = self._top(rows)
+        ascent, reach = self._wander(rows, self.search.targets.clean[rows], _CHECK_STEPS, 1, gives_up=False)
+
+        def leads() -> Tensor:
+            ahead = ascent.broken | (reach > self.findings.reach[rows, level] + _CLEARLY)
+            return ahead & (self.findings.level[rows] > level)
+
+        if not leads().any():
+            return True
+        self.search.improve(self.findings, survivors, BUDGETS[Effort.THOROUGH])
+        still_ahead = int(leads().sum())
+        self.findings.note_breaks(rows, level, ascent)
+        if still_ahead:
+            self.take_over(survivors)
+        return 2 * still_ahead <= len(rows)
+
+    def _survivors(self) -> Tensor:
+        return self.findings.level.nonzero()[:, 0]
+
+    def _top(self, rows: Tensor) -> Tensor:
+        return self.findings.level[rows] - 1
+
+    def _broken(self, rows: Tensor, ascent: Ascent) -> Tensor:
+        """Note the breaks, and return those of their rows that have a level left."""
+        self.findings.note_breaks(rows, self._top(rows), ascent)
+        return rows[ascent.broken & (self.findings.level[rows] > 0)]
+
+    def _wander(
+        self, rows: Tensor, origin: Tensor, steps: int, widest: float, gives_up: bool = True
+    ) -> tuple[Ascent, Tensor]:
+        """Also returns each sample's best progress."""
+        search = self.search
+        region = search.region(rows, self._top(rows))
+        start = region.project(region.locate(origin))
+        progress = search.progress(rows, start)
+        patience = self.budget.patience if gives_up else inf
+        squares = Squares(progress, self.shape, search.targets.seed, steps, widest, patience)
+        with torch.no_grad():
+            ascent = ascend(search.classifier, region, search.targets.labels[rows], start, squares)
+        return ascent, progress.reached.amax(1)

@@ -1,0 +1,99 @@
+"""`examples.h5`: the evidence for an audit's breaks. Every later release must open it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from cvaudit.attacks.targets import Targets
+from cvaudit.audit.verdict import Verdict
+from cvaudit.choices import Attack
+from cvaudit.data.arrays import LazyArray
+from cvaudit.data.dataset import reading
+from cvaudit.errors import InputError
+from cvaudit.files import replacing
+
+FORMAT_VERSION = 1
+EXAMPLES_NAME = "examples.h5"
+
+
+@dataclass(frozen=True)
+class ExampleWriter:
+    file: h5py.File
+
+    def add(
+        self, targets: Targets, verdicts: dict[Attack, Verdict], eps: Sequence[float], shape: tuple[int, ...]
+    ) -> None:
+        for attack, verdict in verdicts.items():
+            found = verdict.example_level < len(eps)
+            columns = {
+                "id": targets.ids[found].cpu().numpy(),
+                "eps": np.array(eps)[verdict.example_level[found].cpu().numpy()],
+                "adversarial": verdict.example[found].cpu().numpy().reshape(-1, *shape),
+            }
+            for name, values in columns.items():
+                self._append(f"{attack}/{name}", values)
+
+    def _append(self, key: str, values: NDArray[np.generic]) -> None:
+        if key not in self.file:
+            row = values.shape[1:]
+            rows = max(1, 2**16 // (values.itemsize * int(np.prod(row))))
+            self.file.create_dataset(key, (0, *row), values.dtype, maxshape=(None, *row), chunks=(rows, *row))
+        stored = self.file[key]
+        stored.resize(len(stored) + len(values), axis=0)
+        stored[len(stored) - len(values) :] = values
+
+
+@contextmanager
+def writing_examples(folder: Path, audit_id: str) -> Iterator[ExampleWriter]:
+    with replacing(folder / EXAMPLES_NAME) as scratch, h5py.File(scratch, "w") as file:
+        origin = os.path.relpath(Path.cwd(), folder.resolve())
+        file.attrs.update(cvaudit_format=FORMAT_VERSION, audit_id=audit_id, working_folder=origin)
+        yield ExampleWriter(file)
+
+
+@dataclass(frozen=True)
+class Breaks:
+    """Of one attack: at most one for each sample."""
+
+    ids: NDArray[np.int64]
+    eps: NDArray[np.float64]
+    adversarial: LazyArray
+
+
+@dataclass(frozen=True)
+class Examples:
+    audit_id: str
+    working_folder: Path
+    """From which the audit's paths start."""
+    breaks: dict[str, Breaks]
+    """By the attack's name."""
+
+
+@contextmanager
+def reading_examples(folder: Path) -> Iterator[Examples]:
+    path = folder / EXAMPLES_NAME
+    if not path.exists():
+        raise InputError(f"{folder} holds no {EXAMPLES_NAME}. Run the audit again with --save-examples.")
+    with reading(path):
+        file = h5py.File(path, "r")
+    with file:
+        with reading(path):
+            if (version := file.attrs["cvaudit_format"]) != FORMAT_VERSION:
+                raise InputError(f"{path}: these examples have format {version}, from a newer cvaudit. Upgrade it.")
+            breaks = {name: Breaks(g["id"][:], g["eps"][:], g["adversarial"]) for name, g in file.items()}
+            examples = Examples(file.attrs["audit_id"], folder.resolve() / file.attrs["working_folder"], breaks)
+        yield examples
+
+
+def examples_audit_id(folder: Path) -> str | None:
+    try:
+        with reading_examples(folder) as examples:
+            return examples.audit_id
+    except InputError:
+        return None

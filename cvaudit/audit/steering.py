@@ -1,0 +1,100 @@
+"""Choosing whose gradients steer the attacks: a fast copy's, a mended copy's or the model's own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from cvaudit.audit.copies import Unusable, fast_copy, mended_copy
+from cvaudit.audit.slopes import Agreement, check_gradient
+from cvaudit.audit.subject import Subject
+from cvaudit.models.classifier import Classifier, Function, Workload
+from cvaudit.results.summary import SteeringRecord
+
+_DRAWS = 8
+"""Of a random model, averaged for each gradient."""
+# A copy costs about a hundred of the model's gradients and a fifth of a second. These are counts, not timings, so that
+# the same audit takes the same path every time.
+_LEAST_GRADIENTS, _LEAST_ELEMENTS = 200, 2**20
+_LONG_JOB = 3000
+"""Gradients, from which bfloat16 and CUDA graphs are tried."""
+
+
+@dataclass(frozen=True)
+class Guide:
+    classifier: Classifier
+    record: SteeringRecord
+    is_trusted: bool = True
+    """False if its gradient is known to be wrong."""
+    is_last: bool = False
+    """Whether no other guide follows, so that samples on which it is blind must be searched without gradients."""
+
+
+class Steering:
+    """`examples` are a few clean samples, `eps` the largest to be run, and `gradients` about how many will be taken."""
+
+    def __init__(
+        self, subject: Subject, workload: Workload, examples: Tensor, eps: float, gradients: int, eager: bool
+    ) -> None:
+        self._subject, self._workload, self._examples = subject, workload, examples
+        turns = torch.arange(examples.shape[1], device=examples.device).double().square()
+        moved = examples + eps * torch.polar(torch.ones_like(turns), turns).to(examples.dtype)
+        self._trials = torch.stack([examples, moved], 1).flatten(0, 1)[: workload.batch_size]
+        self.first = self._vetted(self._own("--eager was given") if eager else self._fastest(gradients))
+        self.has_mended = self.first.record.path == "mended"
+
+    def guides(self) -> Iterator[Guide]:
+        """The first attacks every sample, and each of the others those that are still in doubt."""
+        if self.first.is_trusted:
+            yield self.first
+        if self.first.record.path == "mended" or not self.first.is_trusted:
+            yield replace(self.first, is_last=True)
+            return
+        if self._mended and not self._mended[1].is_wrong:
+            had_mended, self.has_mended = self.has_mended, True
+            yield self._mended[0]
+            self.has_mended = had_mended  # doubts are left, so it did not mend these
+        yield replace(self._own("its copies left doubts"), is_last=True)
+
+    def _own(self, reason: str) -> Guide:
+        classifier = Classifier(self._subject.logits, self._workload, _DRAWS if self._subject.is_random else 1)
+        return Guide(classifier, SteeringRecord(path="eager", reason=reason))
+
+    def _fastest(self, gradients: int) -> Guide:
+        if gradients < _LEAST_GRADIENTS or gradients * self._examples.shape[1] < _LEAST_ELEMENTS:
+            return self._own("the job is too small to repay a copy")
+        try:
+            copy, extras = fast_copy(self._subject, self._trials, self._workload.batch_size, gradients >= _LONG_JOB)
+        except Unusable as error:
+            return self._own(str(error))
+        record = SteeringRecord(path="lowered", reason="it matched the model and is faster", extras=extras)
+        return Guide(Classifier(partial(_unless_it_fails, copy, self._subject.logits), self._workload), record)
+
+    def _vetted(self, guide: Guide) -> Guide:
+        if self._subject.is_unsteady:  # nothing is measured on it twice alike, and no verdict will hold
+            return guide
+        agreement = check_gradient(guide.classifier, self._examples)
+        if not agreement.is_right and self._mended:
+            mended, afterwards = self._mended
+            if afterwards.is_right or afterwards.mismatch < agreement.mismatch - 0.1:
+                guide, agreement = mended, afterwards
+        return replace(guide, is_trusted=not agreement.is_wrong)
+
+    @cached_property
+    def _mended(self) -> tuple[Guide, Agreement] | None:
+        try:
+            classifier = Classifier(mended_copy(self._subject, self._trials), self._workload)
+        except Unusable:
+            return None
+        record = SteeringRecord(path="mended", reason="the model's own disagreed with finite differences")
+        return Guide(classifier, record), check_gradient(classifier, self._examples)
+
+
+def _unless_it_fails(copy: Function, model: Function, points: Tensor) -> Tensor:
+    """A shape that depends on the values, as after a boolean mask, may be one that the trace did not see."""
+    try:
+        return copy(points)
+    except (RuntimeError, IndexError):
+        return model(points)

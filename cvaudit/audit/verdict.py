@@ -1,0 +1,38 @@
+"""What one attack established about some samples."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cvaudit.audit.diagnostics import Doubt
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Every mask is (samples, levels)."""
+
+    broken: Tensor
+    doubts: dict[Doubt, Tensor]
+    """They matter only where a sample is not broken."""
+    example_level: Tensor
+    example: Tensor
+    """Each sample's smallest break that this attack found itself; the number of levels and any point if none."""
+
+    def in_doubt(self) -> Tensor:
+        """For each sample, whether it is neither broken nor robust at some level."""
+        return (torch.stack(list(self.doubts.values())).any(0) & ~self.broken).any(1)
+
+    def revise(self, rows: Tensor, later: "Verdict") -> None:
+        """Take the doubts of a later attack on these samples, and the breaks of both."""
+        self.broken[rows] |= later.broken
+        for doubt, mask in self.doubts.items():
+            mask[rows] = later.doubts[doubt]
+        lower = later.example_level < self.example_level[rows]
+        self.example_level[rows[lower]], self.example[rows[lower]] = later.example_level[lower], later.example[lower]
+
+
+def lowest_level(broken: Tensor) -> Tensor:
+    """Of each sample's breaks; the number of levels if it has none."""
+    levels = torch.arange(broken.shape[1], device=broken.device)
+    return torch.where(broken, levels, len(levels)).amin(1)
