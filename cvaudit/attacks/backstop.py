@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cvaudit.attacks.effort import BUDGETS, Budget
-from cvaudit.attacks.loop import Ascent, ascend
+from cvaudit.attacks.loop import Ascent, Climb
 from cvaudit.attacks.search import Findings, Search
 from cvaudit.attacks.squares import Squares
 from cvaudit.choices import Effort
@@ -96,5 +96,5 @@ class Backstop:
         patience = self.budget.patience if gives_up else inf
         squares = Squares(progress, self.shape, search.targets.seed, steps, widest, patience)
         with torch.no_grad():
-            ascent = ascend(search.classifier, region, search.targets.labels[rows], start, squares)
+            ascent = Climb(search.classifier, region, search.targets.labels[rows], start, squares).finish()
         return ascent, progress.reached.amax(1)

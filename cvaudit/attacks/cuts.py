@@ -29,14 +29,16 @@ def beside(cut: complex, modulus: Tensor, high: Tensor, clearance: float) -> Ten
 class Snapping:
     """Another optimiser's steps, after each of which the elements that can reach the cut go to its better side."""
 
-    def __init__(self, inner: Optimizer, cut: complex, region: Region, gradient: Tensor) -> None:
+    def __init__(self, inner: Optimizer, cut: complex, clean: Tensor) -> None:
         self.steps = inner.steps
         self._inner, self._cut = inner, cut
         # Summed over all steps: a change of side is all or nothing, so one gradient alone would flap.
-        self._turning = turning_slope(region.clean, gradient).contiguous()
+        self._turning = clean.real.new_zeros(clean.shape)
 
-    def first(self, region: Region, offset: Tensor) -> Tensor:
-        return self._snap(region, offset, self._turning)
+    def first(self, rows: Tensor, region: Region, offset: Tensor, gradient: Tensor) -> Tensor:
+        """Begin an attempt, given the gradient at the clean input. Returns where it starts."""
+        self._turning[rows] = turning = turning_slope(region.clean, gradient)
+        return self._snap(region, offset, turning)
 
     def loss_weights(self, iterate: Iterate) -> Tensor | None:
         return self._inner.loss_weights(iterate)

@@ -14,7 +14,8 @@ from cvaudit.threats import Region
 class Iterate:
     """Where some of an attack's samples stand."""
 
-    step: int
+    step: Tensor
+    """How many steps each has taken."""
     rows: Tensor
     """Their positions among all of the attack's samples, by which an optimiser finds its state."""
     region: Region
@@ -48,45 +49,65 @@ class Ascent:
     """Whether any gradient was other than zero."""
 
 
-def ascend(classifier: Classifier, region: Region, labels: Tensor, start: Tensor, optimizer: Optimizer) -> Ascent:
-    """Step from the offset `start` until a sample is misclassified, given up, or out of steps.
+class Climb:
+    """Samples that step until they are misclassified, given up, or out of steps.
 
-    Finished samples leave after every step, and the rest close ranks, so batches stay full. That is a step's only
-    wait for the device. A random model's error is a matter of degree, so its samples do not stop when misclassified.
+    Each has its own count of steps, so one that has finished can start again while the others go on, and batches stay
+    full. A random model's error is a matter of degree, so its samples do not stop when misclassified.
     """
-    offset = start.clone()
-    nothing = torch.zeros_like(labels, dtype=torch.bool)
-    broken, finite, guided = nothing.clone(), ~nothing, nothing.clone()
 
-    def advance(step: int, rows: Tensor) -> Tensor:
-        """Returns which of the rows go on."""
-        part, here = region[rows], offset.index_select(0, rows)
-        point = part.place(here)
-        recording = classifier.record(point)
-        iterate = Iterate(step, rows, part, here, point, recording.logits, labels[rows])
-        weights = optimizer.loss_weights(iterate)
-        standing = is_correct(iterate.logits, iterate.labels) | (classifier.draws > 1)
-        broken[rows] = ~standing
-        if step == optimizer.steps:
-            return nothing[rows]
+    def __init__(
+        self, classifier: Classifier, region: Region, labels: Tensor, start: Tensor, optimizer: Optimizer
+    ) -> None:
+        self._classifier, self._labels, self._optimizer = classifier, labels, optimizer
+        self.region, self._offset, self._step = region, start.clone(), torch.zeros_like(labels)
+        self._broken, self._guided = (torch.zeros_like(labels, dtype=torch.bool) for _ in range(2))
+        self._finite = ~self._broken
+
+    def restart(self, rows: Tensor, region: Region, start: Tensor) -> None:
+        self.region[rows] = region
+        self._offset[rows], self._step[rows] = start, 0
+
+    def advance(self, active: Tensor, is_last: bool = False) -> Tensor:
+        """Evaluate these samples and, unless that `is_last`, move them. Returns which go on; nothing here waits."""
+        return torch.cat([self._advance(rows, is_last) for rows in active.split(self._classifier.batch_size)])
+
+    def finish(self) -> Ascent:
+        """Take all samples, which have just started, to their ends."""
+        active = everyone = torch.arange(len(self._labels), device=self._labels.device)
+        for step in range(self._optimizer.steps + 1):
+            if len(active):
+                active = active[self.advance(active, is_last=step == self._optimizer.steps)]
+        return self.ascent(everyone)
+
+    def ascent(self, rows: Tensor) -> Ascent:
+        point = self.region[rows].place(self._offset[rows])
+        return Ascent(point, self._broken[rows], self._finite[rows], self._guided[rows])
+
+    def _advance(self, rows: Tensor, is_last: bool) -> Tensor:
+        region, here, step = self.region[rows], self._offset.index_select(0, rows), self._step[rows]
+        point = region.place(here)
+        recording = self._classifier.record(point)
+        iterate = Iterate(step, rows, region, here, point, recording.logits, self._labels[rows])
+        weights = self._optimizer.loss_weights(iterate)
+        standing = is_correct(iterate.logits, iterate.labels) | (self._classifier.draws > 1)
+        self._broken[rows] = ~standing
+        if is_last:
+            return torch.zeros_like(standing)
         if weights is None:
             gradient = torch.zeros_like(point)
         else:
-            gradient, is_finite = recording.gradient(weights)
-            finite[rows] &= is_finite | ~standing
-            guided[rows] |= has_direction(gradient)
-        there, promising = optimizer.move(iterate, gradient)
-        going = standing & promising
-        offset.index_copy_(0, rows, torch.where(going[:, None], there, here))
+            gradient, finite = recording.gradient(weights)
+            self._finite[rows] &= finite | ~standing
+            self._guided[rows] |= has_direction(gradient)
+        there, promising = self._optimizer.move(iterate, gradient)
+        going = standing & promising & (step < self._optimizer.steps)
+        self._offset.index_copy_(0, rows, torch.where(going[:, None], there, here))
+        self._step[rows] = step + 1
         return going
-
-    active = torch.arange(len(labels), device=labels.device)
-    for step in range(optimizer.steps + 1):
-        if len(active):
-            active = active[torch.cat([advance(step, rows) for rows in active.split(classifier.batch_size)])]
-    return Ascent(region.place(offset), broken, finite, guided)
 
 
 def has_direction(gradient: Tensor) -> Tensor:
     """Whether each sample's gradient is other than zero."""
-    return torch.view_as_real(gradient).flatten(1).abs().amax(1) > 0
+    parts = torch.view_as_real(gradient).flatten(1)
+    return (parts.amax(1) > 0) | (parts.amin(1) < 0)

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from cvaudit.attacks.loop import Ascent, Iterate, ascend, has_direction
+from cvaudit.attacks.loop import Ascent, Climb, Iterate, has_direction
 from cvaudit.attacks.targets import Targets
 from cvaudit.models.classifier import Classifier
 from cvaudit.threats import Region
@@ -46,11 +46,11 @@ class PaperAttacks:
         region = threat.around(clean, clean.real.new_full((len(clean), 1), eps))
         if method.random_start:
             optimizer = _SignAscent(method, torch.zeros_like(clean))
-            return ascend(self.classifier, region, labels, region.sample(self._uniform), optimizer)
+            return Climb(self.classifier, region, labels, region.sample(self._uniform), optimizer).finish()
         # FGSM's one step starts at the clean input, so one gradient serves every threat and epsilon.
         gradient, finite = self._clean_gradient
         start = region.project(region.paper_step(clean, gradient / 2, region.eps))
-        ascent = ascend(self.classifier, region, labels, start, _SignAscent(replace(method, steps=0), clean))
+        ascent = Climb(self.classifier, region, labels, start, _SignAscent(replace(method, steps=0), clean)).finish()
         return replace(ascent, finite=finite, guided=has_direction(gradient))
 
     @cached_property

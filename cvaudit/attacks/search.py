@@ -11,7 +11,7 @@ from torch import Tensor
 from cvaudit.attacks.cuts import Snapping
 from cvaudit.attacks.duel import Duel
 from cvaudit.attacks.effort import Budget
-from cvaudit.attacks.loop import Ascent, Optimizer, ascend
+from cvaudit.attacks.loop import Ascent, Climb
 from cvaudit.attacks.plan import Attempt, Plan, Result
 from cvaudit.attacks.progress import Progress
 from cvaudit.attacks.rivals import Rivals
@@ -66,14 +66,15 @@ class Search:
         """Search below these samples' levels. `on_finished` is told how many more of them are done."""
         # The jump may be a small part of what the model reads, so the plain search always runs too.
         sweeps = [*self.cuts, None] if self.threat.changes_phase else [None]
-        for cut in sweeps:
+        for cut in sweeps if len(rows) else []:
             for finished in self._sweep(findings, rows, budget, cut):
                 on_finished(finished / len(sweeps))
 
-    def strike(self, rows: Tensor, level: int, budget: Budget) -> Ascent:
-        """One attempt at one level, aimed at the rival with the best forecast."""
-        attempts = [Attempt(level, rival) for rival in self._forecasts[rows, level].argmax(1).tolist()]
-        return self._attempt(rows, attempts, budget, cut=None)[0]
+    def strike(self, level: int, budget: Budget) -> Ascent:
+        """One attempt on every sample at one level, aimed at the rival with the best forecast."""
+        arena, favourites = _Arena(self, budget, cut=None), self.forecasts[:, level].argmax(1)
+        arena.begin({row: Attempt(level, rival) for row, rival in enumerate(favourites.tolist())})
+        return arena.climb.finish()
 
     def region(self, rows: Tensor, level: Tensor) -> Region:
         clean = self.targets.clean[rows]
@@ -83,53 +84,78 @@ class Search:
         return Progress(self.rivals.classes[rows], self.rivals.deficits[rows], start)
 
     @cached_property
-    def _forecasts(self) -> Tensor:
+    def forecasts(self) -> Tensor:
         return self.rivals.forecast(self.threat, self.targets.clean, self.targets.clean.real.new_tensor(self.eps))
 
     def _sweep(self, findings: Findings, rows: Tensor, budget: Budget, cut: complex | None) -> Iterator[int]:
-        """Improve the findings in rounds, in each of which every unfinished sample makes one attempt."""
-        known = zip(rows.tolist(), self._forecasts[rows].tolist(), findings.level[rows].tolist(), strict=True)
+        """Follow each sample's plan. Its next attempt begins as soon as its last one ends, beside those of others."""
+        known = zip(rows.tolist(), self.forecasts[rows].tolist(), findings.level[rows].tolist(), strict=True)
         elements = self.targets.clean.shape[1]
         plans = {row: Plan(self.eps, forecast, budget, elements, level) for row, forecast, level in known}
+        arena, idle = _Arena(self, budget, cut), list(plans)
+        running: dict[int, Attempt] = {}
         while True:
-            attempts = {row: attempt for row, plan in plans.items() if (attempt := plan.next_attempt())}
-            yield len(plans) - len(attempts)
-            if not attempts:
+            attempts = {row: attempt for row in idle if (attempt := plans[row].next_attempt())}
+            yield len(idle) - len(attempts)
+            if attempts:
+                arena.begin(attempts)
+                running |= attempts
+            if not running:
                 return
-            plans = {row: plans[row] for row in attempts}
-            rows, level = rows.new_tensor(list(attempts)), rows.new_tensor([a.level for a in attempts.values()])
-            ascent, duel, nearest = self._attempt(rows, list(attempts.values()), budget, cut)
-            results = map(Result, ascent.broken.tolist(), duel.progress.reached.tolist(), duel.fall.tolist())
-            for plan, attempt, result in zip(plans.values(), attempts.values(), results, strict=True):
-                plan.record(attempt, result)
-            findings.note_breaks(rows, level, ascent)
-            findings.finite[rows] &= ascent.finite
-            findings.guided[rows] |= ascent.guided
+            idle = arena.advance(list(running))
+            if idle:
+                ended = [running.pop(row) for row in idle]
+                for row, attempt, result in zip(idle, ended, arena.note(idle, ended, findings), strict=True):
+                    plans[row].record(attempt, result)
 
-            reach = duel.progress.reached.amax(1).masked_fill(ascent.broken, -inf)
-            nearer = reach > findings.reach[rows, level]
-            findings.nearest[rows[nearer]] = nearest[nearer]
-            findings.reach[rows, level] = findings.reach[rows, level].maximum(reach)
-            findings.fall[rows, level] = findings.fall[rows, level].maximum(duel.fall)
 
-    def _attempt(
-        self, rows: Tensor, attempts: list[Attempt], budget: Budget, cut: complex | None
-    ) -> tuple[Ascent, Duel, Tensor]:
-        """Also returns the points that came nearest to a break."""
-        level, rival, restart = rows.new_tensor(attempts).T
-        region, gradient = self.region(rows, level), self.rivals.gradients[rows, rival]
+class _Arena:
+    """Runs attempts, at most one for each sample at a time."""
+
+    def __init__(self, search: Search, budget: Budget, cut: complex | None) -> None:
+        self._search, targets = search, search.targets
+        everyone = torch.arange(len(targets), device=targets.labels.device)
+        region = search.region(everyone, torch.zeros_like(everyone))
+        start = region.locate(region.clean).contiguous()
+        self._duel = Duel(budget, search.progress(everyone, start))
+        self._snapping = None if cut is None else Snapping(self._duel, cut, targets.clean)
+        self.climb = Climb(search.classifier, region, targets.labels, start, self._snapping or self._duel)
+        self._tensor = everyone.new_tensor
+
+    def begin(self, attempts: dict[int, Attempt]) -> None:
+        search, rows = self._search, self._tensor(list(attempts))
+        level, rival, _ = self._tensor(list(attempts.values())).T
+        region, gradient = search.region(rows, level), search.rivals.gradients[rows, rival]
         start, slope = region.best(gradient), region.slope(region.clean, gradient).contiguous()
-        forecast = self._forecasts[rows, level, rival]
+        forecast = search.forecasts[rows, level, rival]
+        if restarts := {position: a for position, a in enumerate(attempts.values()) if a.restart}:
+            random, name = self._tensor(list(restarts)), search.threat.__name__
+            purposes = [f"{name} {search.eps[a.level]} {a.rival} {a.restart}" for a in restarts.values()]
+            start[random] = region[random].sample(search.targets[rows[random]].uniform(purposes))
+            slope[random], forecast[random] = 0, torch.nan
+        self._duel.aim(rows, rival, slope, forecast)
+        self.climb.restart(
+            rows, region, self._snapping.first(rows, region, start, gradient) if self._snapping else start
+        )
 
-        random, name = restart.nonzero()[:, 0], self.threat.__name__
-        purposes = [f"{name} {self.eps[a.level]} {a.rival} {a.restart}" for a in attempts if a.restart]
-        start[random] = region[random].sample(self.targets[rows[random]].uniform(purposes))
-        slope[random], forecast[random] = 0, torch.nan
+    def advance(self, running: list[int]) -> list[int]:
+        """Take one step. Returns the samples whose attempts have ended."""
+        # Kernels are compiled for each batch size, so the newest few wait a step to keep the sizes round.
+        running = running[: len(running) - len(running) % min(16, 2 ** max(0, len(running).bit_length() - 2))]
+        going = self.climb.advance(self._tensor(running)).tolist()
+        return [row for row, goes_on in zip(running, going, strict=True) if not goes_on]
 
-        duel = Duel(budget, self.progress(rows, start), rival, slope, forecast)
-        optimizer: Optimizer = duel
-        if cut is not None:
-            optimizer = Snapping(duel, cut, region, gradient)
-            start = optimizer.first(region, start)
-        ascent = ascend(self.classifier, region, self.targets.labels[rows], start, optimizer)
-        return ascent, duel, region.place(duel.progress.nearest)
+    def note(self, ended: list[int], attempts: list[Attempt], findings: Findings) -> Iterator[Result]:
+        """Enter these samples' attempts in the findings, and return their results."""
+        rows, level = self._tensor(ended), self._tensor([attempt.level for attempt in attempts])
+        ascent, reached, fall = self.climb.ascent(rows), self._duel.progress.reached[rows], self._duel.fall[rows]
+        findings.note_breaks(rows, level, ascent)
+        findings.finite[rows] &= ascent.finite
+        findings.guided[rows] |= ascent.guided
+
+        reach = reached.amax(1).masked_fill(ascent.broken, -inf)
+        nearer = rows[reach > findings.reach[rows, level]]
+        findings.nearest[nearer] = self.climb.region[nearer].place(self._duel.progress.nearest[nearer])
+        findings.reach[rows, level] = findings.reach[rows, level].maximum(reach)
+        findings.fall[rows, level] = findings.fall[rows, level].maximum(fall)
+        return map(Result, ascent.broken.tolist(), reached.tolist(), fall.tolist())

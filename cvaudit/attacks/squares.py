@@ -38,7 +38,7 @@ class Squares:
         self._best[iterate.rows, iterate.step] = self._progress.reached[iterate.rows].amax(1)
 
     def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        rows, region, step = iterate.rows, iterate.region, iterate.step
+        rows, region, step = iterate.rows, iterate.region, int(iterate.step[0])  # all start together
         generator = np.random.default_rng([self._seed, step])
         share = self._widest * 8 ** -(step / self.steps) * generator.uniform(0.2, 1) ** (step > 4)
         # A window moves as one: in one direction of the plane, or with every element turned alike from its own phase.

@@ -124,8 +124,7 @@ class _Volley:
     def _expected(self, attack: Attack, known: Tensor, on_samples: Meter) -> Verdict:
         """A random model has no break level: at each epsilon its expected error is raised as far as it will go."""
         budget = replace(self.battery.budget, steps=self.battery.budget.steps // 3, patience=inf)
-        rows = torch.arange(len(known), device=known.device)
-        return self._level_by_level(attack, partial(self._search(attack).strike, rows, budget=budget), on_samples)
+        return self._level_by_level(attack, partial(self._search(attack).strike, budget=budget), on_samples)
 
     def _paper_strike(self, paper: PaperAttacks, attack: Attack, method: Method, level: int) -> Ascent:
         return paper.run(THREATS[attack.threat], method, self.battery.eps[level])

@@ -1,6 +1,7 @@
 """Settings of the whole process, which a library must leave alone."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -16,6 +17,21 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**29)
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then asks for huge pages
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off PyTorch's modules: walking them, now and at exit, takes a third of a second."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

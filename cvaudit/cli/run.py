@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cvaudit.choices import Effort, InputForm
-from cvaudit.cli.process import even_if_unread
+from cvaudit.cli.process import even_if_unread, importing
 from cvaudit.errors import ExitCode
 
 if TYPE_CHECKING:
@@ -87,7 +87,8 @@ def audit_and_report(settings: "Settings") -> ExitCode:
     from cvaudit.reports.terminal import render
 
     with progress_bar("Auditing") as advance:
-        from cvaudit.audit.run import run_audit
+        with importing():
+            from cvaudit.audit.run import run_audit
 
         summary, path = run_audit(settings, advance)
     console = Console(markup=False, emoji=False, highlight=False)

@@ -76,6 +76,11 @@ class Region(ABC):
     def __getitem__(self, rows: Tensor) -> Self:
         return replace(self, **{field.name: getattr(self, field.name).index_select(0, rows) for field in fields(self)})
 
+    def __setitem__(self, rows: Tensor, part: "Region") -> None:
+        """Give some samples another eps. `part` lies around the same clean values."""
+        for field in fields(self)[1:]:
+            getattr(self, field.name).index_copy_(0, rows, getattr(part, field.name))
+
 
 def sign(values: Tensor) -> Tensor:
     """Eq. 16, and zero at zero. `torch.sgn` overflows on subnormal complex values."""

@@ -50,7 +50,7 @@ class Arc(Region):
         along, across = w.real.contiguous(), w.imag.abs()
         overshoot = (half - torch.atan2(across, along) / 2).relu_().sin_().square_()
         at_end = _dot(across, self.half_angle.sin()) - 2 * _dot(along, half.sin().square())
-        return at_end + 2 * _dot(torch.hypot(along, across), overshoot)
+        return at_end + 2 * overshoot.mul_(torch.hypot(along, across)).sum(-1)
 
     def slope(self, point: Tensor, gradient: Tensor) -> Tensor:
         return turning_slope(point, gradient)
@@ -78,7 +78,8 @@ def turning_slope(point: Tensor, gradient: Tensor) -> Tensor:
 
 
 def _dot(one: Tensor, other: Tensor) -> Tensor:
-    return torch.einsum("...i,...i->...", one, other)
+    """Along the last axis. Where the two broadcast against each other, that is a matrix product."""
+    return (one * other).sum(-1) if one.shape == other.shape else torch.einsum("...i,...i->...", one, other)
 
 
 def _angle_of_chord(chord: Tensor, radius: Tensor) -> Tensor:
