@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cvaudit.attacks.effort import BUDGETS, Budget
 from cvaudit.attacks.loop import Ascent, Climb
+from cvaudit.attacks.plan import JUMPY
 from cvaudit.attacks.search import Findings, Search
 from cvaudit.attacks.squares import Squares
 from cvaudit.choices import Effort
@@ -16,9 +17,10 @@ _CHECKED, _CHECK_STEPS = (2, 8), 24
 """Survivors that are checked, at least and at most, and the evaluations spent on each."""
 _CLEARLY = 0.05
 """Progress by which blind search must lead to have beaten the gradient."""
-_JUMPY = 0.05
-"""The `Result.fall` above which a model's output counts as jumping."""
-_POLISH_SHARE = 0.15
+_POLISH_SHARE = 0.1
+"""Of the elements, changed by one proposal at first."""
+_LUCK = 3
+"""How many such falls a polish may be hoped to win back."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,34 @@ class Backstop:
     shape: tuple[int, ...]
     """Of one sample."""
 
-    def polish(self) -> None:
-        """Go on from the near misses of samples whose output jumps: the gradient does not see those gains."""
-        rows = self._survivors()
-        while len(rows):
-            reach, fall = (values[rows, self._top(rows)] for values in (self.findings.reach, self.findings.fall))
-            rows = rows[(fall > _JUMPY) & (1 - reach < 3 * self.budget.patience * fall)]
-            ascent, _ = self._wander(rows, self.findings.nearest[rows], self.budget.polish, _POLISH_SHARE)
-            rows = self._broken(rows, ascent)
-            self.search.improve(self.findings, rows, self.budget)
-            rows = rows[self.findings.level[rows] > 0]
+    def run(self) -> bool:
+        """Returns whether gradients deserve trust.
+
+        A few survivors get a short blind search. If it beats the search on any, all are polished; if on many, or it
+        breaks one, all get a long one. Trust is lost if it is far ahead on most of the few, even of gradients at
+        the highest effort.
+        """
+        self._polish(self._survivors(), is_jumpy=False)
+        survivors = self._survivors()
+        survivors = survivors[self.findings.guided[survivors]]
+        count = min(max(len(survivors) // 32, _CHECKED[0]), _CHECKED[1])
+        rows = survivors[:: max(1, len(survivors) // count)][:count]
+        level = self._top(rows)
+        ascent, reach = self._wander(rows, self.search.targets.clean[rows], _CHECK_STEPS, 1, gives_up=False)
+
+        def count_ahead(factor: float) -> int:
+            ahead = ascent.broken | (reach > factor * self.findings.reach[rows, level] + _CLEARLY)
+            return int((ahead & (self.findings.level[rows] > level)).sum())
+
+        if not (ahead := count_ahead(1)):
+            return True
+        self.search.improve(self.findings, rows, BUDGETS[Effort.THOROUGH])
+        is_trusted = 2 * count_ahead(2) <= len(rows)
+        self.findings.note_breaks(rows, level, ascent)
+        if ahead > max(1, len(rows) / 3) or ascent.broken.any():
+            self.take_over(survivors)
+        self._polish(self._survivors(), is_jumpy=True)
+        return is_trusted
 
     def take_over(self, rows: Tensor) -> None:
         """Work down from the top level with no help from gradients."""
@@ -49,30 +69,19 @@ class Backstop:
             ascent, _ = self._wander(rows, self.search.targets.clean[rows], self.budget.blind, 1, gives_up=False)
             rows = self._broken(rows, ascent)
 
-    def check(self) -> bool:
-        """Whether gradients deserve trust: on a few survivors, a short blind search must not do better than they did.
+    def _polish(self, rows: Tensor, is_jumpy: bool) -> None:
+        """Go on from the nearest miss where the output jumps: the gradient does not see those gains.
 
-        If it does on any, all survivors get more effort. Trust is lost if it then still leads on half of them.
+        Unless the model `is_jumpy`, that is only where an attempt's falls suggest that a break is in reach.
         """
-        survivors = self._survivors()
-        survivors = survivors[self.findings.guided[survivors]]
-        count = min(max(len(survivors) // 32, _CHECKED[0]), _CHECKED[1])
-        rows = survivors[:: max(1, len(survivors) // count)][:count]
-        level = self._top(rows)
-        ascent, reach = self._wander(rows, self.search.targets.clean[rows], _CHECK_STEPS, 1, gives_up=False)
-
-        def leads() -> Tensor:
-            ahead = ascent.broken | (reach > self.findings.reach[rows, level] + _CLEARLY)
-            return ahead & (self.findings.level[rows] > level)
-
-        if not leads().any():
-            return True
-        self.search.improve(self.findings, survivors, BUDGETS[Effort.THOROUGH])
-        still_ahead = int(leads().sum())
-        self.findings.note_breaks(rows, level, ascent)
-        if still_ahead:
-            self.take_over(survivors)
-        return 2 * still_ahead <= len(rows)
+        while len(rows):
+            reach, fall = (values[rows, self._top(rows)] for values in (self.findings.reach, self.findings.fall))
+            rows = rows[((fall > JUMPY) & (1 - reach < _LUCK * self.budget.patience * fall)) | is_jumpy]
+            ascent, reach = self._wander(rows, self.findings.nearest[rows], self.budget.polish, _POLISH_SHARE)
+            self.findings.reach[rows, self._top(rows)] = reach
+            rows = self._broken(rows, ascent)
+            self.search.improve(self.findings, rows, self.budget)
+            rows = rows[self.findings.level[rows] > 0]
 
     def _survivors(self) -> Tensor:
         return self.findings.level.nonzero()[:, 0]

@@ -10,6 +10,8 @@ from cvaudit.attacks.effort import Budget
 
 _NEAR_MISS = 1.5
 """Over the root of the number of elements, which average luck out: how much higher another start may end."""
+JUMPY = 0.05
+"""The `Result.fall` above which a model's output jumps. A search without gradients then gains more than restarts."""
 
 
 class Attempt(NamedTuple):
@@ -76,8 +78,11 @@ class Plan:
         reached = self._reached(top)
         boost = max(1.0, reached[favourite] / forecast[favourite]) if forecast[favourite] > 0 else 1.0
         promise = [max(boost * expected, seen + expected / 2) for expected, seen in zip(forecast, reached, strict=True)]
+        # Where the favourite did just as forecast, the others are unlikely to do twice as well.
+        surprise = abs(reached[favourite] / forecast[favourite] - 1) if forecast[favourite] > 0 else 1.0
+        least = self.budget.least_promise * max(1, 1.8 - 2 * surprise)
         for rival in sorted(range(len(promise)), key=lambda rival: -promise[rival])[: self.budget.challengers]:
-            if promise[rival] >= self.budget.least_promise:
+            if promise[rival] >= least:
                 yield Attempt(top, rival)
 
     def _look_below(self, top: int) -> Iterator[Attempt]:
@@ -101,7 +106,7 @@ class Plan:
         tried = [(attempt, result) for attempt, result in self._failures.items() if attempt.level == top]
         for attempt, result in tried:
             shortfall = 1 - result.reached[attempt.rival]
-            luck = self.budget.patience * (_NEAR_MISS / self.elements**0.5 + result.fall)
+            luck = self.budget.patience * (_NEAR_MISS / self.elements**0.5 + min(result.fall, JUMPY))
             if attempt.restart < self.budget.restarts and shortfall < luck:
                 yield attempt._replace(restart=attempt.restart + 1)
 

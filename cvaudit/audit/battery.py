@@ -109,8 +109,7 @@ class _Volley:
         found, rows = search.begin(known), torch.arange(len(known), device=known.device)
         search.improve(found, rows, battery.budget, on_samples)
         backstop = Backstop(search, found, battery.budget, battery.shape)
-        trusted = self.guide.is_trusted and backstop.check()
-        backstop.polish()
+        trusted = self.guide.is_trusted and backstop.run()
         if self.guide.is_last and not battery.subject.is_unsteady:
             backstop.take_over(rows[~(found.finite & found.guided & self.guide.is_trusted)])
 

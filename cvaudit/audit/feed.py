@@ -14,8 +14,8 @@ from cvaudit.models.classifier import Classifier, Function, Workload
 # A chunk is attacked as one. It is several batches long, so that batches stay full while its samples finish.
 _ELEMENTS_PER_CHUNK = {"cpu": 2**22, "cuda": 2**25}
 _LARGEST_CHUNK = 4096
-_ELEMENTS_PER_CPU_BATCH = 2**18
-_LARGEST_BATCH = 512
+_ELEMENTS_PER_CPU_BATCH = 3 * 2**17
+_LARGEST_BATCH = 1024
 _SHARE_OF_GPU = 1 / 8
 """Of its free memory, for one forward pass. The rest is for the backward pass, the copies and the search."""
 _EXAMPLES = 4
