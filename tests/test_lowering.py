@@ -1,5 +1,7 @@
 """A lowered copy gives the model's outputs and gradients, with fewer operators, or is not used."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 import torch
@@ -132,8 +134,8 @@ def test_a_copy_is_the_model_at_any_batch_size(name):
     graph = lower(simplify_polar(trace(network, samples[:5])), samples.device)
     assert sum(node.target == "forward" for node in graph.nodes) == convolutions
     assert not {name_of(node) for node in graph.nodes} & {"convolution", "native_batch_norm", "bmm", "angle", "sgn"}
-    for count in (1, 2, 7):
-        copied, original = (behaviour(function, samples[-count:]) for function in (as_module(graph), network))
+    for size in (1, 2, 7):
+        copied, original = (behaviour(function, samples[-size:]) for function in (as_module(graph), network))
         torch.testing.assert_close(copied, original, atol=2e-4, rtol=1e-3)
 
 
@@ -183,7 +185,9 @@ def audit_case(audit, monkeypatch):
     """Audits a case as if the job were large."""
     monkeypatch.setattr("cvaudit.audit.steering._LEAST_ELEMENTS", 0)
     monkeypatch.setattr("cvaudit.audit.steering._LONG_JOB", 0)
-    monkeypatch.setattr("cvaudit.audit.copies._seconds", lambda function, points: 1)
+    times = count()  # each is longer than the one before, so the candidate always wins
+    monkeypatch.setattr("cvaudit.audit.copies._seconds", lambda function, points: 2 ** next(times))
+    monkeypatch.setattr("cvaudit.audit.copies.has_fast_bfloat16", lambda device: False)
 
     def run(*options, name="grouped", first=torch.clone):
         network, samples, _ = build(name)
@@ -245,9 +249,8 @@ def test_a_copy_that_goes_wrong_later_changes_no_verdict(audit_case, monkeypatch
 
 
 def test_bfloat16_steers_but_does_not_decide(audit_case, monkeypatch):
-    expected, times = robust(audit_case("--eager", name="1-D")), iter([1, 1, 1, 2])
+    expected = robust(audit_case("--eager", name="1-D"))
     monkeypatch.setattr("cvaudit.audit.copies.has_fast_bfloat16", lambda device: True)
-    monkeypatch.setattr("cvaudit.audit.copies._seconds", lambda function, points: next(times))
     ran = audit_case("--device", "cpu", name="1-D")
     assert ran.summary["steering"]["extras"] == ["bfloat16"]
     np.testing.assert_allclose(robust(ran), expected, atol=1)

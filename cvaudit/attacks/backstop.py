@@ -17,6 +17,8 @@ _CHECKED, _CHECK_STEPS = (2, 8), 24
 """Survivors that are checked, at least and at most, and the evaluations spent on each."""
 _CLEARLY = 0.05
 """Progress by which blind search must lead to have beaten the gradient."""
+_FRUITFUL = 0.1
+"""If blind search breaks this share of the survivors, it is repeated without ever giving up early."""
 _POLISH_SHARE = 0.1
 """Of the elements, changed by one proposal at first."""
 _LUCK = 3
@@ -46,7 +48,7 @@ class Backstop:
         count = min(max(len(survivors) // 32, _CHECKED[0]), _CHECKED[1])
         rows = survivors[:: max(1, len(survivors) // count)][:count]
         level = self._top(rows)
-        ascent, reach = self._wander(rows, self.search.targets.clean[rows], _CHECK_STEPS, 1, gives_up=False)
+        ascent, reach = self._wander(rows, self.search.targets.clean[rows], _CHECK_STEPS, 1, inf)
 
         def count_ahead(factor: float) -> int:
             ahead = ascent.broken | (reach > factor * self.findings.reach[rows, level] + _CLEARLY)
@@ -58,15 +60,18 @@ class Backstop:
         is_trusted = 2 * count_ahead(2) <= len(rows)
         self.findings.note_breaks(rows, level, ascent)
         if ahead > max(1, len(rows) / 3) or ascent.broken.any():
-            self.take_over(survivors)
+            before = self.findings.level.clone()
+            self.take_over(survivors, patience=2 * self.budget.patience)
+            if (self.findings.level < before).sum() > _FRUITFUL * len(survivors):
+                self.take_over(survivors)
         self._polish(self._survivors(), is_jumpy=True)
         return is_trusted
 
-    def take_over(self, rows: Tensor) -> None:
+    def take_over(self, rows: Tensor, patience: float = inf) -> None:
         """Work down from the top level with no help from gradients."""
         rows = rows[self.findings.level[rows] > 0]
         while len(rows):
-            ascent, _ = self._wander(rows, self.search.targets.clean[rows], self.budget.blind, 1, gives_up=False)
+            ascent, _ = self._wander(rows, self.search.targets.clean[rows], self.budget.blind, 1, patience)
             rows = self._broken(rows, ascent)
 
     def _polish(self, rows: Tensor, is_jumpy: bool) -> None:
@@ -77,7 +82,8 @@ class Backstop:
         while len(rows):
             reach, fall = (values[rows, self._top(rows)] for values in (self.findings.reach, self.findings.fall))
             rows = rows[((fall > JUMPY) & (1 - reach < _LUCK * self.budget.patience * fall)) | is_jumpy]
-            ascent, reach = self._wander(rows, self.findings.nearest[rows], self.budget.polish, _POLISH_SHARE)
+            nearest, budget = self.findings.nearest[rows], self.budget
+            ascent, reach = self._wander(rows, nearest, budget.polish, _POLISH_SHARE, budget.patience)
             self.findings.reach[rows, self._top(rows)] = reach
             rows = self._broken(rows, ascent)
             self.search.improve(self.findings, rows, self.budget)
@@ -95,14 +101,13 @@ class Backstop:
         return rows[ascent.broken & (self.findings.level[rows] > 0)]
 
     def _wander(
-        self, rows: Tensor, origin: Tensor, steps: int, widest: float, gives_up: bool = True
+        self, rows: Tensor, origin: Tensor, steps: int, widest: float, patience: float
     ) -> tuple[Ascent, Tensor]:
         """Also returns each sample's best progress."""
         search = self.search
         region = search.region(rows, self._top(rows))
         start = region.project(region.locate(origin))
         progress = search.progress(rows, start)
-        patience = self.budget.patience if gives_up else inf
         squares = Squares(progress, self.shape, search.targets.seed, steps, widest, patience)
         with torch.no_grad():
             ascent = Climb(search.classifier, region, search.targets.labels[rows], start, squares).finish()

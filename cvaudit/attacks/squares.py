@@ -15,7 +15,7 @@ from cvaudit.attacks.loop import Iterate
 from cvaudit.attacks.progress import Progress
 from cvaudit.threats.interface import sign
 
-_PATIENCE = 24
+_WINDOW = 48
 """Steps over which the pace of progress is measured."""
 
 
@@ -50,8 +50,8 @@ class Squares:
         offset = torch.where(torch.from_numpy(chosen).to(edge.device), edge, self._progress.nearest[rows])
 
         best = self._best[rows, step]
-        pace = (best - self._best[rows, max(0, step - _PATIENCE)]) / _PATIENCE
-        hopeless = (best + self._patience * pace * (self.steps - step) < 1) & (step >= _PATIENCE)
+        pace = (best - self._best[rows, max(0, step - _WINDOW)]) / _WINDOW
+        hopeless = (best + self._patience * pace * (self.steps - step) < 1) & (step >= _WINDOW)
         return offset, ~hopeless
 
     def _scatter(self, generator: np.random.Generator, share: float) -> NDArray[np.bool_]:

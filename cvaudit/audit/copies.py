@@ -20,12 +20,10 @@ from cvaudit.models.classifier import Classifier, Function, Workload, leads
 from cvaudit.models.device import has_fast_bfloat16
 from cvaudit.models.outputs import OutputKind, as_logits
 
-LOGIT_TOLERANCE = 1e-3
-"""Of the typical lead of the highest logit."""
-_GRADIENT_TOLERANCE = 0.02
-"""Rounding flips a few ReLUs."""
+_TOLERANCES = 1e-3, 0.02
+"""For a logit, as a share of the highest one's typical lead; and for the gradient, where rounding flips a few ReLUs."""
 _COARSE_TOLERANCES = 0.1, 0.25
-"""The same two, for bfloat16."""
+"""The same for bfloat16."""
 _CLEARLY = 1.25
 """The ratio of times that decides between two paths. It is wide, so that a busy machine makes the same choice."""
 
@@ -34,34 +32,46 @@ class Unusable(Exception):
     """The message says why there is no copy, as a clause about the model or the copy."""
 
 
-def fast_copy(subject: Subject, trials: Tensor, batch_size: int, is_long_job: bool) -> tuple[Function, list[str]]:
-    """The fastest faithful copy, and what it uses beyond lowering. `trials` are points that attacks might visit."""
-    original, device = _Behaviour.of(subject.logits, trials), trials.device
-    with _attempting():
-        graph = simplify_polar(_trace(subject, trials))
-        copy = _as_function(lower(graph, device), subject.output)
-        seen = _Behaviour.of(copy, trials)
-    original.require_of(seen, LOGIT_TOLERANCE, _GRADIENT_TOLERANCE)
-    if _seconds(copy, trials) > _CLEARLY * _seconds(subject.logits, trials):
-        raise Unusable("the lowered copy was slower")
-    if not is_long_job:
-        return copy, []
+class LoweredCopy:
+    """Making one checks it against the model on `trials`, which are points that attacks might visit."""
 
-    batch, extras = _repeated(trials, batch_size), []
-    launch = partial(replayed, example=trials[:1], batch_size=batch_size)
-    if device.type == "cuda":
-        with suppress(Unusable), _attempting():
-            captured = launch(copy)
-            original.require_of(_Behaviour.of(captured, trials), LOGIT_TOLERANCE, _GRADIENT_TOLERANCE)
-            copy, extras = captured, ["CUDA graphs"]
-    if has_fast_bfloat16(device):
-        with suppress(Unusable), _attempting():
-            coarse = _as_function(lower(graph, device, torch.bfloat16), subject.output)
-            coarse = launch(coarse) if extras else coarse
-            error = original.require_of(_Behaviour.of(coarse, trials), *_COARSE_TOLERANCES)
-            if _CLEARLY * _seconds(coarse, batch) < _seconds(copy, batch):
-                return partial(_finer_near_a_tie, coarse, copy, 3 * error), [*extras, "bfloat16"]
-    return copy, extras
+    def __init__(self, subject: Subject, trials: Tensor) -> None:
+        self._subject, self._trials, self._original = subject, trials, _Behaviour.of(subject.logits, trials)
+        with _attempting():
+            self._graph = simplify_polar(_trace(subject, trials))
+            self.function = _as_function(lower(self._graph, trials.device), subject.output)
+            self._check(self.function, _TOLERANCES)
+        if _seconds(self.function, trials) > _CLEARLY * _seconds(subject.logits, trials):
+            raise Unusable("the lowered copy was slower")
+
+    def tuned(self, batch_size: int) -> tuple[Function, list[str]]:
+        """The fastest form of it on this hardware, and what that uses."""
+        function, extras, device = self.function, [], self._trials.device
+        batch = _repeated(self._trials, batch_size)
+        launch = partial(replayed, example=batch[:1], batch_size=batch_size)
+        if device.type == "cuda":
+            with suppress(Unusable), _attempting():
+                self._check(captured := launch(function), _TOLERANCES)
+                if _seconds(captured, batch[:8]) < _seconds(function, batch[:8]):
+                    function, extras = captured, ["CUDA graphs"]
+        if has_fast_bfloat16(device):
+            with suppress(Unusable), _attempting():
+                coarse = _as_function(lower(self._graph, device, torch.bfloat16), self._subject.output)
+                coarse = launch(coarse) if extras else coarse
+                error = self._check(coarse, _COARSE_TOLERANCES)
+                if _CLEARLY * _seconds(coarse, batch) < _seconds(function, batch):
+                    return partial(_finer_near_a_tie, coarse, function, 3 * error), [*extras, "bfloat16"]
+        return function, extras
+
+    def _check(self, function: Function, tolerances: tuple[float, float]) -> float:
+        """Returns the largest error of a logit."""
+        original, copy = self._original, _Behaviour.of(function, self._trials)
+        errors = torch.where(copy.logits == original.logits, 0, copy.logits - original.logits).abs()
+        if not (errors <= tolerances[0] * leads(original.logits).mean() + 1e-5 * original.logits.abs()).all():
+            raise Unusable("the lowered copy's output differed")
+        if not (copy.gradient - original.gradient).abs().sum() <= tolerances[1] * original.gradient.abs().sum():
+            raise Unusable("the lowered copy's gradient differed")
+        return float(errors.max())
 
 
 def mended_copy(subject: Subject, trials: Tensor) -> Function:
@@ -123,18 +133,6 @@ class _Behaviour:
         recording = Classifier(function, Workload(len(points))).record(points)
         weights = torch.arange(recording.logits.shape[1], device=points.device).cos()
         return cls(recording.logits, recording.gradient(weights)[0])
-
-    def require_of(self, copy: "_Behaviour", logit_tolerance: float, gradient_tolerance: float) -> float:
-        """Returns the largest error of a logit."""
-        errors = torch.where(copy.logits == self.logits, 0, copy.logits - self.logits).abs()
-        if not (errors <= logit_tolerance * leads(self.logits).mean() + 1e-5 * self.logits.abs()).all():
-            raise Unusable("the lowered copy's output differed")
-        difference, size = (
-            (gradient).abs().double().sum() for gradient in (copy.gradient - self.gradient, self.gradient)
-        )
-        if not difference <= gradient_tolerance * size:
-            raise Unusable("the lowered copy's gradient differed")
-        return float(errors.max())
 
 
 def _seconds(function: Function, points: Tensor) -> float:

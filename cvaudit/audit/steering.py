@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from cvaudit.audit.copies import Unusable, fast_copy, mended_copy
+from cvaudit.audit.copies import LoweredCopy, Unusable, mended_copy
 from cvaudit.audit.slopes import Agreement, check_gradient
 from cvaudit.audit.subject import Subject
 from cvaudit.models.classifier import Classifier, Function, Workload
@@ -42,7 +42,7 @@ class Steering:
         turns = torch.arange(examples.shape[1], device=examples.device).double().square()
         moved = examples + eps * torch.polar(torch.ones_like(turns), turns).to(examples.dtype)
         self._trials = torch.stack([examples, moved], 1).flatten(0, 1)[: workload.batch_size]
-        self.first = self._vetted(self._own("--eager was given") if eager else self._fastest(gradients))
+        self.first = self._vetted(*self._fastest(gradients, eager))
         self.has_mended = self.first.record.path == "mended"
 
     def guides(self) -> Iterator[Guide]:
@@ -62,20 +62,27 @@ class Steering:
         classifier = Classifier(self._subject.logits, self._workload, _DRAWS if self._subject.is_random else 1)
         return Guide(classifier, SteeringRecord(path="eager", reason=reason))
 
-    def _fastest(self, gradients: int) -> Guide:
-        if gradients < _LEAST_GRADIENTS or gradients * self._examples.shape[1] < _LEAST_ELEMENTS:
-            return self._own("the job is too small to repay a copy")
+    def _fastest(self, gradients: int, eager: bool) -> tuple[Guide, Classifier]:
+        """Also returns its classifier at full precision."""
         try:
-            copy, extras = fast_copy(self._subject, self._trials, self._workload.batch_size, gradients >= _LONG_JOB)
+            if eager:
+                raise Unusable("--eager was given")
+            if gradients < _LEAST_GRADIENTS or gradients * self._examples.shape[1] < _LEAST_ELEMENTS:
+                raise Unusable("the job is too small to repay a copy")
+            copy = LoweredCopy(self._subject, self._trials)
         except Unusable as error:
-            return self._own(str(error))
-        record = SteeringRecord(path="lowered", reason="it matched the model and is faster", extras=extras)
-        return Guide(Classifier(partial(_unless_it_fails, copy, self._subject.logits), self._workload), record)
+            own = self._own(str(error))
+            return own, own.classifier
+        function, extras = copy.tuned(self._workload.batch_size) if gradients >= _LONG_JOB else (copy.function, [])
+        classifier = Classifier(partial(_unless_it_fails, function, self._subject.logits), self._workload)
+        record = SteeringRecord(path="lowered", reason="it matched the model in output and gradient", extras=extras)
+        exact = partial(_unless_it_fails, copy.function, self._subject.logits)
+        return Guide(classifier, record), Classifier(exact, self._workload)
 
-    def _vetted(self, guide: Guide) -> Guide:
+    def _vetted(self, guide: Guide, exact: Classifier) -> Guide:
         if self._subject.is_unsteady:  # nothing is measured on it twice alike, and no verdict will hold
             return guide
-        agreement = check_gradient(guide.classifier, self._examples)
+        agreement = check_gradient(exact, self._examples)
         if not agreement.is_right and self._mended:
             mended, afterwards = self._mended
             if afterwards.is_right or afterwards.mismatch < agreement.mismatch - 0.1:
