@@ -1,72 +1,65 @@
 """Survivors and gradients of the search at each effort, beside a plain PGD sweep.
 
-    python benchmarks/strength.py REAL_DATA WORK_FOLDER [NAME ...]
+    python benchmarks/strength.py REAL_DATA WORK_FOLDER [NAME ...] [--efforts LIST]
 
-REAL_DATA holds data/, models/, reference.json and yardstick.py (see docs/development.md). The networks of zoo.py are
-trained and swept once, and kept in WORK_FOLDER.
+REAL_DATA is described in docs/performance.md. Each sweep is run once, and kept in WORK_FOLDER.
 """
 
+import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import zoo
+from cases import GIVEN, LIBRARIES, ZOO, case
 
 from cvaudit.audit.run import run_audit
-from cvaudit.choices import Effort
+from cvaudit.cli.process import keep_freed_memory
 from cvaudit.config import load_settings
 
-SAR_EPS, UWB_EPS = "0.1,0.2,0.5,1,2,5,10,20", "5,10,20,50,100,200,500,1000"
-GIVEN = ["cvnn", "rvnn", "rvnn_adv"]
-ZOO = ["sar_cardioid", "sar_modrelu", "sar_polar", "uwb_crelu", "uwb_modrelu", "uwb_real", "uwb_zrelu"]
+SAMPLES = {"sar": 160, "uwb": 493}
 
 
 def total(survivors):
     return sum(map(sum, survivors.values()))
 
 
-def given_model(name, real):
-    """Returns the options of its audit, and the survivors of the sweep and of the long search."""
-    reference = json.loads((real / "reference.json").read_text())[name]
-    options = {
-        "checkpoint": real / f"models/{name}.safetensors",
-        "model": f"{real}/models/nets.py:{name[:4]}",
-        "data": real / "data/sar_test.h5",
-        "eps": SAR_EPS,
-    }
-    return options, total(reference["yardstick"]), total(reference["long_search"])
+def baselines(name, chosen, real, work):
+    """The survivors of the sweep and, where it is known, of the long search."""
+    if name in GIVEN:
+        reference = json.loads((real / "reference.json").read_text())[name]
+        return [total(reference["yardstick"]), total(reference["long_search"])]
+    if not (sweep := work / f"{name}.json").exists():
+        command = [sys.executable, real / "yardstick.py", *chosen.arguments, "--batch-size", str(chosen.sweep_batch)]
+        sweep.write_bytes(
+            subprocess.check_output(command, cwd=Path(__file__).parent, env=os.environ | {"PYTHONPATH": "."})
+        )
+    return [total(json.loads(sweep.read_text())["robust"]), ""]
 
 
-def zoo_model(name, real, work):
-    kind = name[:3]
-    suffix, every, eps = {"sar": ("h5", 2, SAR_EPS), "uwb": ("npz", 8, UWB_EPS)}[kind]
-    checkpoint, data, sweep = work / f"{name}.safetensors", work / f"{kind}.npz", work / f"{name}.json"
-    options = {"checkpoint": checkpoint, "model": f"{zoo.__file__}:{name}", "data": data, "eps": eps}
-    if not sweep.exists():
-        samples, labels = zoo.read(f"{real}/data/{kind}_test.{suffix}")
-        np.savez(data, x=samples[::every].numpy(), y=labels[::every].numpy())
-        zoo.train(name, f"{real}/data/{kind}_train.{suffix}", checkpoint)
-        command = [sys.executable, real / "yardstick.py", checkpoint, "--model", options["model"]]
-        sweep.write_bytes(subprocess.check_output([*command, "--data", data, "--eps", eps]))
-    return options, total(json.loads(sweep.read_text())["robust"]), ""
-
-
-def main(real, work, *names):
-    real, work = Path(real), Path(work)
-    work.mkdir(parents=True, exist_ok=True)
-    print("| Network | PGD sweep | Long search | " + " | ".join(f"`{effort}`" for effort in Effort) + " |")
-    print("|---" * (3 + len(Effort)) + "|")
-    for name in names or GIVEN + ZOO:
-        options, *cells = given_model(name, real) if name in GIVEN else zoo_model(name, real, work)
-        for effort in Effort:
-            out = work / f"{name}-{effort}"
-            summary, _ = run_audit(load_settings({**options, "effort": effort, "out": out, "overwrite": True}))
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for folder in ("real", "work"):
+        parser.add_argument(folder, type=lambda path: Path(path).resolve())
+    parser.add_argument("names", nargs="*", default=GIVEN + ZOO + LIBRARIES)
+    parser.add_argument("--efforts", default="quick,standard,thorough", type=lambda text: text.split(","))
+    options = parser.parse_args()
+    keep_freed_memory()
+    print("| Network | PGD sweep | Long search | " + " | ".join(f"`{effort}`" for effort in options.efforts) + " |")
+    print("|---" * (3 + len(options.efforts)) + "|")
+    for name in options.names:
+        chosen = case(name, options.real, options.work, SAMPLES.get(name[:3]))
+        cells = baselines(name, chosen, options.real, options.work)
+        given = {"checkpoint": chosen.checkpoint, "model": chosen.model, "data": chosen.data, "eps": chosen.eps}
+        for effort in options.efforts:
+            out = options.work / f"{name}-{effort}"
+            summary, _ = run_audit(load_settings({**given, "effort": effort, "out": out, "overwrite": True}))
             survivors = sum(row.robust + row.inconclusive for row in summary.results)
-            cells.append(f"{survivors} ({summary.gradients / (3 * summary.clean_correct):.1f})")
+            mark = "" if summary.status == "ok" else "?"
+            cells.append(f"{survivors}{mark} ({summary.gradients / (3 * summary.clean_correct):.1f})")
         print(f"| `{name}` | " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -42,7 +42,8 @@ def test_every_setting_is_an_option_and_is_documented(cli):
         (["--steps", "0"], ["--steps"]),
         (["--limit", "0"], ["--limit"]),
         (["--batch-size", "0"], ["--batch-size"]),
-        (["--device", "gpu"], ["--device"]),
+        (["--batch-size", "1" + "0" * 30], ["--batch-size"]),
+        (["--device", "gpu"], ["--device", "auto, cpu, cuda"]),
         (["--device", "cuda:99"], ["--device cuda:99"]),
         (["--data", "absent.h5"], ["absent.h5"]),
         (["--data", "."], ["cannot read"]),
@@ -90,6 +91,7 @@ def test_a_config_file_gives_every_option(cli, run_lin, encoding):
         ("efort: quick", ["unknown key 'efort'", "Did you mean 'effort'?"]),
         ("effort: slow", ["effort", "'thorough'", "'slow'"]),
         ("eps: 1\neps: 2", ["twice"]),
+        ("eps: [true]", ["eps", "true and false"]),
         ("eps: [1", ["not valid YAML"]),
         ("eps: !!python/name:os.getcwd", ["not valid YAML"]),
         ("- eps", ["option: value"]),
@@ -143,6 +145,13 @@ def test_the_widest_table_fits_80_columns_uncut(audit):
     rows = [line for line in ran.stdout.splitlines() if line.startswith("1.23456e-11")]
     assert [row.count("100.0 (100.0)") for row in rows] == [3, 4, 4, 4]
     assert max(map(len, ran.stdout.splitlines())) <= 80
+
+
+def test_a_reader_that_leaves_does_not_change_the_exit_code(run_lin):
+    command = [sys.executable, "-m", "cvaudit", "run", "lin.pt", "--model", f"{NETWORKS}:Lin", "--data", "lin.npz"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0
 
 
 def test_file_names_stay_text(run_lin):

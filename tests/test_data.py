@@ -32,6 +32,12 @@ LAYOUTS = {
     "hdf5, in groups": lambda path: save_hdf5(path, **{"test/x": X, "test/y": Y, "other/y": 0 * Y}),
     "hdf5, big-endian doubles": lambda path: save_hdf5(path, x=X.astype(">c16"), y=Y.astype(">i2")),
     "hdf5, names": lambda path: save_hdf5(path, x=X, y=[NAMES[y] for y in Y], classes=NAMES),
+    "hdf5, names in the group": lambda path: save_hdf5(
+        path, **{"test/x": X, "test/y": [NAMES[y] for y in Y], "test/classes": NAMES}
+    ),
+    "npz, with lookalikes": lambda path: save_npz(
+        path, x_test=X, y_test=Y, y_train=0 * Y, y_pred=0 * Y, class_weights=np.ones(3), target=np.ones(2)
+    ),
     "npz": lambda path: save_npz(path, x=X, y=Y, groups=Y[::-1], rate=5),
     "npz, compressed": lambda path: save_npz(path, np.savez_compressed, X_test=X, y_test=Y),
     "npz, column-major": lambda path: save_npz(path, x=np.asfortranarray(X), y=Y[None]),
@@ -117,6 +123,24 @@ def test_keys_choose_and_labels_are_never_guessed(run_lin):
     assert run_lin("--data-key", "b").refuses("--labels-key", "'scene'")
     assert run_lin("--data-key", "b", "--labels-key", "sene").refuses("Did you mean 'scene'?")
     assert run_lin("--data-key", "b", "--labels-key", "scene").summary["clean_correct"] == 3
+
+
+@pytest.mark.parametrize("wrong", ["train/y", "test/y_pred"])
+def test_labels_of_something_else_are_not_taken(run_lin, wrong):
+    save_hdf5("d.h5", **{"test/x": LIN_SAMPLES, wrong: LIN_LABELS})
+    assert run_lin("--data", "d.h5").refuses("found no array of labels", "--labels-key")
+
+
+def test_a_virtual_dataset_needs_its_sources(run_lin):
+    save_hdf5("part.h5", x=LIN_SAMPLES)
+    layout = h5py.VirtualLayout(LIN_SAMPLES.shape, LIN_SAMPLES.dtype)
+    layout[:] = h5py.VirtualSource("part.h5", "x", LIN_SAMPLES.shape)
+    with h5py.File("d.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+        file["y"] = LIN_LABELS
+    assert run_lin("--data", "d.h5").summary["clean_correct"] == 3
+    Path("part.h5").unlink()
+    assert run_lin("--data", "d.h5").refuses("part.h5", "missing")
 
 
 def test_a_subset_keeps_the_shares_of_a_sorted_file(tmp_path):

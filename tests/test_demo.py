@@ -29,6 +29,8 @@ def test_the_demo_replaces_only_its_own_files(cli, monkeypatch):
     monkeypatch.setattr("cvaudit.demo.build._TRAINING_SAMPLES", 64)
     monkeypatch.setattr("cvaudit.demo.build._TEST_SAMPLES", 4)
     assert [cli("demo", "--out", ".", "--seed", seed).code for seed in (0, 1)] == [0, 0]
+    Path("audit-rvnn/summary.json").write_text("{}")
+    assert cli("demo", "--out", ".").refuses("summary.json", "--overwrite")
     Path("model.pt").write_text("a year of training")
     assert cli("demo", "--out", ".").refuses("model.pt", "--overwrite")
     assert Path("model.pt").read_text() == "a year of training"

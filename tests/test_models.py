@@ -17,6 +17,9 @@ BRACKET = "--attacks", "regular", "--eps", "0.27,0.33"
     ("name", "save"),
     [
         ("a.safetensors", lambda path: save_file(WEIGHTS, path)),
+        ("a.bin", lambda path: save_file(WEIGHTS, path)),
+        ("b.pt", lambda path: torch.save({f"module._orig_mod.{key}": w for key, w in WEIGHTS.items()}, path)),
+        ("c.pt", lambda path: torch.save({"state_dict": WEIGHTS, "metrics": {"loss": torch.tensor(0.1)}}, path)),
         ("a.pth", lambda path: torch.save(WEIGHTS, path, _use_new_zipfile_serialization=False)),
         (
             "a.pt",
@@ -55,6 +58,7 @@ def test_torchscript_is_refused(run_lin):
         ({"direction": WEIGHTS["direction"][:3]}, ["size mismatch", "direction"]),
         ({"model": WEIGHTS, "ema": WEIGHTS}, ["several sets", "'ema'"]),
         ({"epoch": 3}, ["no state dict"]),
+        ({0: torch.ones(3)}, ["no state dict"]),
         (torch.ones(3), ["holds a Tensor"]),
         ({"cvaudit_format": 2}, ["format 2", "Upgrade"]),
         ({"cvaudit_format": 1}, ["damaged"]),
@@ -109,10 +113,18 @@ def test_a_bad_factory_is_named(run_lin, source, factory, words):
     assert run_lin("--model", factory).refuses(words)
 
 
-def test_a_model_file_can_import_its_neighbours(run_lin):
+def test_a_tied_weight_need_be_stored_only_once(run_lin):
+    Path("tied.py").write_text(
+        "import networks, torch\nnet = networks.Lin()\nnet.register_buffer('twin', net.direction)\n"
+    )
+    assert run_lin("--model", "tied.py:net", *BRACKET).column("regular") == [3, 0]
+
+
+@pytest.mark.parametrize("module", ["lin_neighbour", ".lin_neighbour"])
+def test_a_model_file_can_import_its_neighbours(run_lin, module):
     Path("code").mkdir()
     Path("code/lin_neighbour.py").write_text("from networks import Lin\n")
-    Path("code/net.py").write_text("from lin_neighbour import Lin\n")
+    Path("code/net.py").write_text(f"from {module} import Lin\n")
     assert run_lin("--model", "code/net.py:Lin", *BRACKET).column("regular") == [3, 0]
 
 
@@ -149,6 +161,18 @@ def test_a_missing_channel_axis_is_added(audit):
     network = nn.Sequential(convolution, Function(lambda s: s + 0.3))
     assert audit(network, LIN_SAMPLES, LIN_LABELS, "--input", "re-im", *BRACKET).column("regular") == [3, 0]
     assert audit(network, LIN_SAMPLES, LIN_LABELS).refuses("complex64 input shaped (2, 16)", "--input", "re-im")
+
+
+def test_a_batch_of_two_is_not_taken_for_two_channels(audit):
+    network = nn.Sequential(nn.Conv1d(1, 2, 16), nn.Flatten())
+    network[0].weight.data, network[0].bias.data = torch.eye(2, 1).expand(2, 16)[:, None] / 16, torch.tensor([0, 0.7])
+    assert audit(network, LIN_SAMPLES, LIN_LABELS, "--input", "magnitude", *BRACKET).column("regular") == [3, 0]
+
+
+def test_a_half_precision_network_gets_half_precision(audit):
+    network = nn.Linear(16, 1).half()
+    network.weight.data[:], network.bias.data[:] = -1 / 16, 0.7
+    assert audit(network, LIN_SAMPLES, LIN_LABELS, "--input", "magnitude", *BRACKET).column("regular") == [3, 0]
 
 
 def test_a_double_precision_network_gets_double_precision(audit):

@@ -15,8 +15,8 @@ STORED = Path(__file__).with_name("stored")
 
 
 def test_summary_version_1():
-    summary = read_summary(STORED / "summary-1.json")
-    assert summary.model_dump(mode="json") == json.loads((STORED / "summary-1.json").read_text())
+    summary = read_summary(STORED / "audit-1/summary.json")
+    assert summary.model_dump(mode="json") == json.loads((STORED / "audit-1/summary.json").read_text())
     assert "Clean accuracy" in str(render(summary).renderables[1])
 
 
@@ -33,3 +33,8 @@ def test_checkpoint_format_1(kind):
     expected = json.loads((STORED / "checkpoint-1-logits.json").read_text())[kind]
     assert model.class_names == ["a", "b"]
     torch.testing.assert_close(model.network(samples), torch.tensor(expected), atol=1e-4, rtol=1e-4)
+
+
+def test_examples_format_1(cli):
+    ran = cli("verify", STORED / "audit-1")
+    assert (ran.code, ran.stdout[:3]) == (0, "All"), ran.stderr

@@ -42,7 +42,7 @@ class ExampleWriter:
     def _append(self, key: str, values: NDArray[np.generic]) -> None:
         if key not in self.file:
             row = values.shape[1:]
-            rows = max(1, 2**16 // (values.itemsize * int(np.prod(row))))
+            rows = max(1, 2**12 // (values.itemsize * int(np.prod(row))))
             self.file.create_dataset(key, (0, *row), values.dtype, maxshape=(None, *row), chunks=(rows, *row))
         stored = self.file[key]
         stored.resize(len(stored) + len(values), axis=0)
