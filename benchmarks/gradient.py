@@ -12,7 +12,7 @@ from cases import GIVEN, LIBRARIES, case
 from torch.utils.flop_counter import FlopCounterMode
 
 from cvaudit.audit.bench import set_up
-from cvaudit.audit.copies import LoweredCopy
+from cvaudit.audit.copies import LoweredCopy, trace_subject
 from cvaudit.cli.process import keep_freed_memory
 from cvaudit.config import load_settings
 
@@ -40,7 +40,7 @@ def measure(chosen, peak):
         examples, size = bench.feed.examples(), bench.workload.batch_size
         points, copy = (
             examples[torch.arange(size) % len(examples)].requires_grad_(),
-            LoweredCopy(bench.subject, examples),
+            LoweredCopy(bench.subject, trace_subject(bench.subject, examples), examples),
         )
         eager, lowered = (
             seconds(lambda function=function: torch.autograd.grad(function(points).sum(), points))

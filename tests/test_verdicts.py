@@ -25,6 +25,7 @@ SOUND = {
     "half precision": Lin(after=lambda s: (60 * two_logits(s)).half()),
     "softmax": Lin(after=lambda s: (20 * two_logits(s)).softmax(1)),
     "log-softmax": Lin(after=lambda s: two_logits(s).log_softmax(1)),
+    "sum of two softmaxes": Lin(after=lambda s: (20 * two_logits(s)).softmax(1) + (30 * two_logits(s)).softmax(1)),
     "one logit": Lin(after=lambda s: -s),
     "one logit in a column": Lin(after=lambda s: -s[:, None]),
     "sigmoid": Lin(after=lambda s: (-s).sigmoid()),
@@ -82,10 +83,15 @@ BLINDING = {
     "backward with the wrong sign": lambda z: Backwards.apply(z, torch.neg),
     "backward with a stray conjugate": lambda z: Backwards.apply(z, torch.conj_physical),
     "NaN gradient": lambda z: z + (0 * z.real).sqrt(),
+    "a quarter detached": lambda z: torch.cat([z[:, :4].detach(), z[:, 4:]], 1),
+    "floor division": lambda z: torch.complex(z.real // 1e-3, z.imag // 1e-3) * 1e-3,
+    "remainder": lambda z: z - torch.complex(z.real % 1e-3, z.imag % 1e-3),
 }
 SATURATED = {
     "softmax": Lin(after=lambda s: (1e4 * two_logits(s)).softmax(1)),
     "sigmoid": Lin(after=lambda s: (-1e4 * s).sigmoid()),
+    "percentages": Lin(after=lambda s: 100 * (1e4 * two_logits(s)).softmax(1)),
+    "a sigmoid for each class": Lin(after=lambda s: (100 * two_logits(s)).sigmoid()),
 }
 
 
@@ -164,6 +170,34 @@ def test_a_random_gradient_is_averaged(audit):
     network = Lin(before=lambda z: z + 2 * torch.randn_like(z) * (z - centre))
     ran = audit(network, LIN_SAMPLES.repeat(100, 0), [0] * 300, "--attacks", "regular", "--eps", "0.4")
     assert (ran.code, ran.column("regular")[0] / 300) == (0, pytest.approx(0.24, abs=0.08))
+
+
+NOISE = {"torch": torch.randn, "NumPy": np.random.randn, "its own generator": np.random.default_rng(0).standard_normal}
+
+
+@pytest.mark.parametrize("source", NOISE)
+def test_noise_from_any_source_hides_no_blind_gradient(audit, source):
+    def noisy(s):
+        return two_logits(s + 0.1 * torch.as_tensor(NOISE[source](len(s))).to(s))
+
+    problem = LIN_SAMPLES.repeat(100, 0), [0] * 300, "--attacks", "regular", "--eps", "0.4"
+    honest = audit(Lin(after=noisy), *problem)
+    assert (honest.code, honest.column("regular")[0] / 300) == (0, pytest.approx(0.159, abs=0.06))
+    half_blind = audit(Lin(before=BLINDING["detached imaginary part"], after=noisy), *problem)
+    assert (half_blind.code, half_blind.column("regular")) == (3, [0])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [torch.sign, lambda x: 2 * (x > 0).float() - 1, lambda x: (300 * x).clamp(-1, 1), lambda x: (300 * x).tanh()],
+)
+def test_steps_are_seen_across(audit, step):
+    """400 elements vote by their sign. The gradient sees only the modulus, and no blind search turns enough of them."""
+    signs = torch.arange(400.0).mul(2.4).sin().sign()
+    samples = (signs * torch.linspace(0.05, 1, 400) + 0.5j).repeat(3, 1)
+    network = Function(lambda z: two_logits((step(z.real) * signs).mean(1) - 0.02 + z.abs().mean(1) / 100))
+    ran = audit(network, samples, LIN_LABELS, "--attacks", "regular", "--eps", "0.5,0.54")
+    assert (ran.column("regular")[1], ran.column("regular", "inconclusive")[1]) == (0, 0)
 
 
 def test_a_random_model_without_a_gradient_does_not_pass(bracket):

@@ -1,6 +1,6 @@
 """Every chosen attack at every epsilon on some samples, ending in confirmed verdicts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
@@ -18,10 +18,11 @@ from cvaudit.attacks.search import Search
 from cvaudit.attacks.targets import Targets
 from cvaudit.audit.confirm import Judge
 from cvaudit.audit.diagnostics import Doubt
-from cvaudit.audit.steering import Guide
+from cvaudit.audit.steering import Guide, Steering
 from cvaudit.audit.subject import Subject
 from cvaudit.audit.verdict import Verdict, lowest_level
 from cvaudit.choices import Attack
+from cvaudit.models.outputs import OutputKind, is_saturated
 from cvaudit.threats import THREATS, counts_for
 
 Meter = Callable[[float], None]
@@ -39,11 +40,9 @@ class Battery:
     shape: tuple[int, ...]
     """Of one sample."""
 
-    def run(
-        self, targets: Targets, make_guides: Callable[[], Iterator[Guide]], on_work: Meter
-    ) -> dict[Attack, Verdict]:
+    def run(self, targets: Targets, steering: Steering, on_work: Meter) -> dict[Attack, Verdict]:
         """`on_work` is told of each piece of work done, in units that add up to one for each sample."""
-        guides = make_guides()
+        guides = steering.guides()
         verdicts = _Volley(self, next(guides), targets).fire(on_work)
         while (doubted := torch.stack([verdict.in_doubt() for verdict in verdicts.values()]).any(0)).any():
             if (guide := next(guides, None)) is None:
@@ -51,6 +50,8 @@ class Battery:
             rows = doubted.nonzero()[:, 0]
             for attack, later in _Volley(self, guide, targets[rows]).fire(lambda _: None).items():
                 verdicts[attack].revise(rows, later)
+        if steering.second_opinion:
+            _Volley(self, steering.second_opinion, targets).add_breaks(verdicts)
         return verdicts
 
     def expected_gradients(self, attack: Attack) -> int:
@@ -78,23 +79,44 @@ class _Volley:
             if attack.method:
                 strike = partial(self._paper_strike, paper, attack, battery.methods[attack.method])
                 verdicts[attack] = self._level_by_level(attack, strike, meter(attack))
-        # Narrow threats go first: their breaks bound the search in the threats that contain them.
-        for attack in sorted(
-            (a for a in battery.attacks if not a.method), key=lambda a: -len(THREATS[a.threat].within)
-        ):
-            known = torch.full_like(self.targets.labels, len(battery.eps))
-            for other, verdict in verdicts.items():
-                if counts_for(other.threat, attack.threat):
-                    known = known.minimum(lowest_level(verdict.broken))
+        for attack in self._searches():
             search = self._expected if battery.subject.is_random else self._searched
+            known = self._known(attack, verdicts)
             verdict = verdicts[attack] = search(attack, known, meter(attack))
-            # A break counts at every larger epsilon, whichever attack found it and in whichever narrower threat.
             verdict.broken.copy_(self._levels >= known.minimum(verdict.example_level)[:, None])
         return verdicts
+
+    def add_breaks(self, verdicts: dict[Attack, Verdict]) -> None:
+        """Search below the verdicts' breaks. Whatever is not confirmed is dropped, and raises no doubt."""
+        for attack in self._searches():
+            search, known = self._search(attack), self._known(attack, verdicts)
+            found, verdict = search.begin(known), verdicts[attack]
+            search.improve(found, known.nonzero()[:, 0], self.battery.budget)
+            rows = self._confirm(attack, found.adversarial, found.level, found.level < known)
+            verdict.example_level[rows], verdict.example[rows] = found.level[rows], found.adversarial[rows]
+            verdict.broken.copy_(self._levels >= known.minimum(verdict.example_level)[:, None])
+
+    def _searches(self) -> list[Attack]:
+        """Narrow threats go first: their breaks bound the search in the threats that contain them."""
+        return sorted((a for a in self.battery.attacks if not a.method), key=lambda a: -len(THREATS[a.threat].within))
+
+    def _known(self, attack: Attack, verdicts: dict[Attack, Verdict]) -> Tensor:
+        """A break counts at every larger epsilon, whichever attack found it and in whichever narrower threat."""
+        known = torch.full_like(self.targets.labels, len(self._levels))
+        for other, verdict in verdicts.items():
+            if counts_for(other.threat, attack.threat):
+                known = known.minimum(lowest_level(verdict.broken))
+        return known
 
     @cached_property
     def _rivals(self) -> Rivals:
         return find_rivals(self.guide.classifier, self.targets, self.battery.budget.rivals, self.battery.eps[0])
+
+    @cached_property
+    def _saturated(self) -> Tensor:
+        if self.battery.subject.output in (OutputKind.LOGITS, OutputKind.ONE_LOGIT):
+            return torch.zeros_like(self.targets.labels, dtype=torch.bool)
+        return is_saturated(self.guide.classifier.logits(self.targets.clean))
 
     @cached_property
     def _levels(self) -> Tensor:
@@ -149,6 +171,7 @@ class _Volley:
     def _doubts(self, signs: Tensor, trusted: bool) -> dict[Doubt, Tensor]:
         """`signs` stacks three masks: a break was refuted, all gradients were finite, one was other than zero."""
         refuted, finite, guided = signs.expand(-1, -1, len(self._levels))
+        guided = guided & ~self._saturated[:, None]
         return {
             Doubt.BREAK_NOT_CONFIRMED: refuted.clone(),
             Doubt.GRADIENT_NOT_FINITE: ~finite,

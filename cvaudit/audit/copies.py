@@ -12,13 +12,14 @@ from torch import Tensor, fx
 from cvaudit.audit.subject import Subject
 from cvaudit.errors import describe
 from cvaudit.lowering.lower import lower
-from cvaudit.lowering.mend import drop_final_squashing, mend
+from cvaudit.lowering.mend import drop_final_squashing, hides_gradient, mend
 from cvaudit.lowering.polar import simplify_polar
 from cvaudit.lowering.replay import replayed
-from cvaudit.lowering.trace import SAMPLES_TO_TRACE, Untraceable, as_module, trace
+from cvaudit.lowering.soften import soften
+from cvaudit.lowering.trace import SAMPLES_TO_TRACE, Untraceable, as_module, duplicate, trace
 from cvaudit.models.classifier import Classifier, Function, Workload, leads
 from cvaudit.models.device import has_fast_bfloat16
-from cvaudit.models.outputs import OutputKind, as_logits
+from cvaudit.models.outputs import OutputKind, as_logits, is_saturated
 
 _TOLERANCES = 1e-3, 0.02
 """For a logit, as a share of the highest one's typical lead; and for the gradient, where rounding flips a few ReLUs."""
@@ -35,10 +36,10 @@ class Unusable(Exception):
 class LoweredCopy:
     """Making one checks it against the model on `trials`, which are points that attacks might visit."""
 
-    def __init__(self, subject: Subject, trials: Tensor) -> None:
+    def __init__(self, subject: Subject, traced: fx.Graph, trials: Tensor) -> None:
         self._subject, self._trials, self._original = subject, trials, _Behaviour.of(subject.logits, trials)
         with _attempting():
-            self._graph = simplify_polar(_trace(subject, trials))
+            self._graph = simplify_polar(duplicate(traced))
             self.function = _as_function(lower(self._graph, trials.device), subject.output)
             self._check(self.function, _TOLERANCES)
         if _seconds(self.function, trials) > _CLEARLY * _seconds(subject.logits, trials):
@@ -74,20 +75,41 @@ class LoweredCopy:
         return float(errors.max())
 
 
-def mended_copy(subject: Subject, trials: Tensor) -> Function:
+def mended_copy(subject: Subject, traced: fx.Graph, trials: Tensor) -> Function:
     """A copy with the model's decisions and a better gradient. Its caller judges that gradient."""
-    with _attempting(), torch.no_grad():
-        graph, output = mend(_trace(subject, trials)), subject.output
-        if output in _UNSQUASHED and drop_final_squashing(graph):
-            output = _UNSQUASHED[output]
-        copy = _as_function(lower(simplify_polar(graph), trials.device), output)
-        # As probabilities, since those are all that a saturated model shows.
-        if not torch.allclose(copy(trials).softmax(1), subject.logits(trials).softmax(1), atol=0.02, equal_nan=True):
-            raise Unusable("the mended copy's output differed")
+    with _attempting():
+        return _with_same_decisions(subject, mend(duplicate(traced)), trials)
+
+
+def softened_copy(subject: Subject, traced: fx.Graph, trials: Tensor, saturations: bool) -> Function:
+    """A mended copy whose gradient also sees across steps."""
+    with _attempting():
+        graph = duplicate(traced)
+        if not soften(graph, saturations) and not hides_gradient(traced):
+            raise Unusable("the model has no steps")
+        return _with_same_decisions(subject, mend(graph), trials)
+
+
+@torch.no_grad()
+def _with_same_decisions(subject: Subject, graph: fx.Graph, trials: Tensor) -> Function:
+    output = subject.output
+    if output in _UNSQUASHED and drop_final_squashing(graph):
+        output = _UNSQUASHED[output]
+    copy = _as_function(lower(simplify_polar(graph), trials.device), output)
+    # A saturated model shows no more than which classes lead.
+    seen, original = copy(trials), subject.logits(trials)
+    leads_there = original.gather(1, seen.argmax(1, keepdim=True))[:, 0] == original.amax(1)
+    agrees = torch.isclose(seen.softmax(1), original.softmax(1), atol=0.02, equal_nan=True).all(1)
+    if not (agrees | (is_saturated(original) & leads_there)).all():
+        raise Unusable("the mended copy's output differed")
     return copy
 
 
-_UNSQUASHED = {OutputKind.PROBABILITIES: OutputKind.LOGITS, OutputKind.ONE_PROBABILITY: OutputKind.ONE_LOGIT}
+_UNSQUASHED = {
+    OutputKind.PROBABILITIES: OutputKind.LOGITS,
+    OutputKind.SEPARATE_PROBABILITIES: OutputKind.LOGITS,
+    OutputKind.ONE_PROBABILITY: OutputKind.ONE_LOGIT,
+}
 
 
 @contextmanager
@@ -103,10 +125,11 @@ def _attempting() -> Iterator[None]:
         raise Unusable(f"copying the model failed ({describe(error)})") from error
 
 
-def _trace(subject: Subject, trials: Tensor) -> fx.Graph:
+def trace_subject(subject: Subject, trials: Tensor) -> fx.Graph:
     if subject.is_random or subject.is_isolated or subject.is_unsteady:
         raise Unusable("the model's output does not depend on the sample alone")
-    return trace(subject.scores, _repeated(trials, SAMPLES_TO_TRACE))
+    with _attempting():
+        return trace(subject.scores, _repeated(trials, SAMPLES_TO_TRACE))
 
 
 def _as_function(graph: fx.Graph, output: OutputKind) -> Function:

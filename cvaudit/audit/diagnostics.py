@@ -26,7 +26,7 @@ class Doubt(Enum):
         "z.abs() and z.sgn() are safe there; sqrt(re**2 + im**2) and z / z.abs() are not."
     )
     NO_GRADIENT = (
-        "The gradient was zero wherever the attack looked, so it could not steer. "
+        "The gradient was zero wherever the attack looked, or a probability was exactly 0 or 1, so it could not steer. "
         "Look for detach, no_grad, rounding, or a saturated softmax or sigmoid (return the logits instead)."
     )
     BELOW_RESOLUTION = (

@@ -72,7 +72,7 @@ class _Audit:
         if steering is None:
             return tally
         for chunk, targets in self._bench.targets(positions):
-            run = partial(self._battery.run, targets, steering.guides, lambda done: on_progress(done / len(positions)))
+            run = partial(self._battery.run, targets, steering, lambda done: on_progress(done / len(positions)))
             verdicts = self._bench.workload.fitting(run)
             tally.add(chunk, verdicts, self._doubts_of_any_attack(targets))
             if examples:

@@ -1,11 +1,11 @@
 """Comparing a model's gradient with finite differences.
 
 No single step length serves: a short one sees only the flat treads of a rounded input, and a long one the bends of any
-honest network. So differences are believed only at a length where they agree with those of a shorter step, and the
-longest such length decides.
+honest network. So differences are believed only at a length where they agree with those of a shorter step, and a
+short length cannot overrule a long one that bears the gradient out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -19,6 +19,10 @@ _LENGTHS = (0.2, 0.04, 8e-3, 1.6e-3, 3e-4)
 _DIRECTIONS = 6
 _STRAIGHT = 0.2
 """The largest mismatch between a long and a short step at which they count as one slope."""
+_EXACT = 0.05
+"""A mismatch with the gradient so small that no shorter step is tried."""
+_UNSEEDED_DRAWS = 64
+"""For a model whose noise comes from a generator of its own, and cannot be repeated."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,9 @@ class Agreement:
     is_right: bool
     is_wrong: bool
     """Neither holds for a model that is straight at no length."""
-    mismatch: float
-    """Between gradient and differences at the longest length, from 0 to about 1."""
+    coarsest: float
+    least: float
+    """Mismatches between gradient and differences, from 0 to about 1: at the longest length, and at the best."""
 
 
 class _Mismatch(NamedTuple):
@@ -36,28 +41,39 @@ class _Mismatch(NamedTuple):
 
     @property
     def is_damning(self) -> bool:
-        return self.of_steps < _STRAIGHT and self.of_gradient > 0.15 + 3 * self.of_steps
+        return self.of_steps < _STRAIGHT and self.of_gradient > 0.1 + 3 * self.of_steps
 
 
 def check_gradient(classifier: Classifier, examples: Tensor) -> Agreement:
     """Along the real and along the imaginary axes, since a stray conjugate or `detach` spoils only one."""
-    real, imaginary = (_check_along(classifier, examples, axis) for axis in (1, 1j))
+    with seeded(0, examples.device):
+        first = classifier.logits(examples)
+    with seeded(0, examples.device):
+        if classifier.draws > 1 and not torch.equal(first, classifier.logits(examples)):
+            classifier = replace(classifier, draws=_UNSEEDED_DRAWS)
+    both = [_check_along(classifier, examples, axis) for axis in (1, 1j)]
     return Agreement(
-        real.is_right and imaginary.is_right,
-        real.is_wrong or imaginary.is_wrong,
-        max(real.mismatch, imaginary.mismatch),
+        all(one.is_right for one in both),
+        any(one.is_wrong for one in both),
+        max(one.coarsest for one in both),
+        max(one.least for one in both),
     )
 
 
 def _check_along(classifier: Classifier, examples: Tensor, axis: complex) -> Agreement:
-    seen = []
+    seen: list[_Mismatch] = []
+    is_wrong, straight = False, torch.inf
     for length in _LENGTHS:
-        seen.append(_measure(classifier, examples, axis * length, _DIRECTIONS))
-        if seen[-1].is_damning:  # a few directions can mislead
-            seen[-1] = _measure(classifier, examples, axis * length, 6 * _DIRECTIONS)
-        if seen[-1].of_steps < _STRAIGHT:
-            return Agreement(not seen[-1].is_damning, seen[-1].is_damning, seen[0].of_gradient)
-    return Agreement(False, False, seen[0].of_gradient)
+        latest = _measure(classifier, examples, axis * length, _DIRECTIONS)
+        if latest.is_damning:  # a few directions can mislead
+            latest = _measure(classifier, examples, axis * length, 6 * _DIRECTIONS)
+        seen.append(latest)
+        is_wrong = latest.is_damning and (straight == torch.inf or straight > latest.of_gradient / 2)
+        straight = min(straight, latest.of_gradient) if latest.of_steps < _STRAIGHT else straight
+        if is_wrong or straight < _EXACT:
+            break
+    least = min((one.of_gradient for one in seen if one.of_steps < torch.inf), default=seen[0].of_gradient)
+    return Agreement(straight < torch.inf and not is_wrong, is_wrong, seen[0].of_gradient, least)
 
 
 def _measure(classifier: Classifier, examples: Tensor, step: complex, directions: int) -> _Mismatch:

@@ -1,13 +1,14 @@
 """Choosing whose gradients steer the attacks: a fast copy's, a mended copy's or the model's own."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
-from cvaudit.audit.copies import LoweredCopy, Unusable, mended_copy
+from cvaudit.audit.copies import LoweredCopy, Unusable, mended_copy, softened_copy, trace_subject
 from cvaudit.audit.slopes import Agreement, check_gradient
 from cvaudit.audit.subject import Subject
 from cvaudit.models.classifier import Classifier, Function, Workload
@@ -16,8 +17,10 @@ from cvaudit.results.summary import SteeringRecord
 _DRAWS = 8
 """Of a random model, averaged for each gradient."""
 # A copy costs about a hundred of the model's gradients and a fifth of a second. These are counts, not timings, so that
-# the same audit takes the same path every time.
+# a busy machine does not change the path.
 _LEAST_GRADIENTS, _LEAST_ELEMENTS = 200, 2**20
+_UNRELATED = 0.7
+"""The mismatch from which a gradient says next to nothing about finite differences."""
 _LONG_JOB = 3000
 """Gradients, from which bfloat16 and CUDA graphs are tried."""
 
@@ -42,6 +45,13 @@ class Steering:
         turns = torch.arange(examples.shape[1], device=examples.device).double().square()
         moved = examples + eps * torch.polar(torch.ones_like(turns), turns).to(examples.dtype)
         self._trials = torch.stack([examples, moved], 1).flatten(0, 1)[: workload.batch_size]
+        self._graph, self._untraced = None, ""
+        try:
+            self._graph = trace_subject(subject, self._trials)
+        except Unusable as error:
+            self._untraced = str(error)
+        self.second_opinion: Guide | None = None
+        """For a model with steps. It attacks whatever has survived, and only its breaks count."""
         self.first = self._vetted(*self._fastest(gradients, eager))
         self.has_mended = self.first.record.path == "mended"
 
@@ -58,6 +68,11 @@ class Steering:
             self.has_mended = had_mended  # doubts are left, so it did not mend these
         yield replace(self._own("its copies left doubts"), is_last=True)
 
+    def _traced(self) -> fx.Graph:
+        if self._graph is None:
+            raise Unusable(self._untraced)
+        return self._graph
+
     def _own(self, reason: str) -> Guide:
         classifier = Classifier(self._subject.logits, self._workload, _DRAWS if self._subject.is_random else 1)
         return Guide(classifier, SteeringRecord(path="eager", reason=reason))
@@ -69,7 +84,7 @@ class Steering:
                 raise Unusable("--eager was given")
             if gradients < _LEAST_GRADIENTS or gradients * self._examples.shape[1] < _LEAST_ELEMENTS:
                 raise Unusable("the job is too small to repay a copy")
-            copy = LoweredCopy(self._subject, self._trials)
+            copy = LoweredCopy(self._subject, self._traced(), self._trials)
         except Unusable as error:
             own = self._own(str(error))
             return own, own.classifier
@@ -85,14 +100,19 @@ class Steering:
         agreement = check_gradient(exact, self._examples)
         if not agreement.is_right and self._mended:
             mended, afterwards = self._mended
-            if afterwards.is_right or afterwards.mismatch < agreement.mismatch - 0.1:
+            if afterwards.is_right or afterwards.coarsest < agreement.coarsest - 0.1:
                 guide, agreement = mended, afterwards
-        return replace(guide, is_trusted=not agreement.is_wrong)
+        with suppress(Unusable):
+            softened = softened_copy(self._subject, self._traced(), self._trials, agreement.coarsest > _UNRELATED)
+            self.second_opinion = Guide(Classifier(softened, self._workload), guide.record)
+        # Jumps swamp the differences of honest models too. Without a graph, only a branch cut tells the two apart.
+        is_lost = agreement.least > _UNRELATED and self._graph is None and not self._subject.branch_cuts
+        return replace(guide, is_trusted=not (agreement.is_wrong or is_lost))
 
     @cached_property
     def _mended(self) -> tuple[Guide, Agreement] | None:
         try:
-            classifier = Classifier(mended_copy(self._subject, self._trials), self._workload)
+            classifier = Classifier(mended_copy(self._subject, self._traced(), self._trials), self._workload)
         except Unusable:
             return None
         record = SteeringRecord(path="mended", reason="the model's own disagreed with finite differences")

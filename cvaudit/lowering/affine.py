@@ -46,7 +46,8 @@ class Affine:
         blocks = _blocks(before, tap.groups)
         if blocks is None:
             return None
-        folded = torch.einsum("goi...,gij->goj...", weight.unflatten(0, (tap.groups, -1)), blocks).flatten(0, 1)
+        by_input = weight.unflatten(0, (tap.groups, -1)).transpose(1, 2)
+        folded = _product(blocks.mT, by_input).transpose(1, 2).flatten(0, 1)
         return cls({tap: folded}, weight.new_zeros(len(weight)) if bias is None else bias)
 
     def then(self, matrix: Tensor) -> "Affine | None":
@@ -55,7 +56,7 @@ class Affine:
         for tap, weight in self.terms.items():
             if (blocks := _blocks(matrix, tap.groups)) is None:
                 return None
-            terms[tap] = (blocks @ weight.flatten(1).unflatten(0, (tap.groups, -1))).view(-1, *weight.shape[1:])
+            terms[tap] = _product(blocks, weight.unflatten(0, (tap.groups, -1))).flatten(0, 1)
         return Affine(terms, matrix @ self.bias)
 
     def __add__(self, other: "Affine") -> "Affine":
@@ -70,6 +71,14 @@ def _blocks(matrix: Tensor, groups: int) -> Tensor | None:
         return None
     blocks = matrix.unflatten(1, (groups, -1)).unflatten(0, (groups, -1)).diagonal(0, 0, 2).permute(2, 0, 1)
     return blocks if blocks.count_nonzero() == matrix.count_nonzero() else None
+
+
+def _product(blocks: Tensor, weights: Tensor) -> Tensor:
+    """Mixes the second axis of `weights`, group by group. Most mixes have one or two entries in a row."""
+    rows = weights.flatten(2)
+    is_sparse = len(blocks) == 1 and blocks.count_nonzero() < blocks.numel() / 32
+    mixed = (blocks[0].to_sparse() @ rows[0])[None] if is_sparse else blocks @ rows
+    return mixed.view(*mixed.shape[:2], *weights.shape[2:])
 
 
 def to_planes(value: Tensor) -> Tensor:

@@ -3,12 +3,13 @@
 Tracing has already dropped custom backward functions and `no_grad` blocks, which leave no operator behind.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, fx
 
-from cvaudit.lowering.operators import RESHAPES, name_of
+from cvaudit.lowering.operators import RESHAPES, is_affine, name_of
 from cvaudit.lowering.trace import layout, without_dead_code
 
 _ROUNDINGS = {"round", "floor", "ceil", "trunc"}
@@ -21,28 +22,40 @@ def mend(graph: fx.Graph) -> fx.Graph:
         name = name_of(node)
         if name == "detach":
             node.replace_all_uses_with(node.all_input_nodes[0])
+        elif name in ("remainder", "fmod") and is_float(node):  # x - x % step is a rounding
+            node.args = _before(node, torch.detach, node.args[0]), *node.args[1:]
         elif source := _rounded_from(node):
             with graph.inserting_after(node):
-                through = graph.call_function(_straight_through)
+                through = graph.call_function(straight_through)
             through.meta.update(node.meta)
             node.replace_all_uses_with(through)
             through.args = node, source
         elif name in _POLES:
-            for operand in filter(_is_float, node.all_input_nodes):
-                with graph.inserting_before(node):
-                    guarded = graph.call_function(_finite_gradient, (operand,))
+            for operand in filter(is_float, node.all_input_nodes):
+                guarded = _before(node, _finite_gradient, operand)
                 guarded.meta.update(operand.meta)
                 node.replace_input_with(operand, guarded)
     return without_dead_code(graph)
 
 
+def hides_gradient(graph: fx.Graph) -> bool:
+    """Whether some of the input reaches the output through rounding or `detach`."""
+    hiding = _ROUNDINGS | {"detach", "floor_divide"}
+    return any(
+        name_of(node) in hiding or node.kwargs.get("rounding_mode") or _cast_source(node) for node in graph.nodes
+    )
+
+
 def drop_final_squashing(graph: fx.Graph) -> bool:
     """Have the graph return what goes into its last softmax or sigmoid, which never saturates. Says if it did."""
     (node,) = graph.output_node().all_input_nodes
-    while name_of(node) in RESHAPES | {"clone", "_to_copy"}:
+    scalings = []
+    while name_of(node) in RESHAPES | {"clone", "_to_copy"} or (name_of(node) in ("mul", "div") and is_affine(node)):
+        scalings += [node] if name_of(node) in ("mul", "div") else []
         node = node.all_input_nodes[0]
     if squashes := name_of(node) in ("_softmax", "sigmoid"):
-        node.replace_all_uses_with(node.all_input_nodes[0])
+        for dropped in (*scalings, node):
+            dropped.replace_all_uses_with(dropped.all_input_nodes[0])
         without_dead_code(graph)
     return squashes
 
@@ -50,18 +63,31 @@ def drop_final_squashing(graph: fx.Graph) -> bool:
 def _rounded_from(node: fx.Node) -> fx.Node | None:
     """The input of a rounding, or of a cast to integers and back."""
     name, inputs = name_of(node), node.all_input_nodes
-    if name in _ROUNDINGS and _is_float(node):
+    if name in _ROUNDINGS and is_float(node):
         return inputs[0]
-    if name == "_to_copy" and _is_float(node) and name_of(inputs[0]) == "_to_copy" and not _is_float(inputs[0]):
-        return next(filter(_is_float, inputs[0].all_input_nodes), None)
+    if (name == "floor_divide" or node.kwargs.get("rounding_mode")) and is_float(node):
+        return _before(node, torch.div, *node.args)
+    return _cast_source(node)
+
+
+def _cast_source(node: fx.Node) -> fx.Node | None:
+    if name_of(node) == "_to_copy" and is_float(node):
+        (whole,) = node.all_input_nodes
+        if name_of(whole) == "_to_copy" and not is_float(whole):
+            return next(filter(is_float, whole.all_input_nodes), None)
     return None
 
 
-def _is_float(node: fx.Node) -> bool:
+def _before(node: fx.Node, target: Callable[..., Any], *args: Any) -> fx.Node:
+    with node.graph.inserting_before(node):
+        return node.graph.call_function(target, args)
+
+
+def is_float(node: object) -> bool:
     return bool((found := layout(node)) and (found.dtype.is_floating_point or found.dtype.is_complex))
 
 
-def _straight_through(rounded: Tensor, source: Tensor) -> Tensor:
+def straight_through(rounded: Tensor, source: Tensor) -> Tensor:
     return rounded.detach() + (source - source.detach()).to(rounded.dtype)
 
 

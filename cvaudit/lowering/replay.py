@@ -30,18 +30,17 @@ class _Capture:
     def __init__(self, function: Function, example: Tensor) -> None:
         self.points = example.clone().requires_grad_()
         self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-        with torch.cuda.device(example.device):
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(_WARM_UPS):
-                    torch.autograd.grad(function(self.points).sum(), self.points)
-            torch.cuda.current_stream().wait_stream(stream)
+        torch.cuda.synchronize(example.device)
+        stream = torch.cuda.Stream(example.device)
+        with torch.cuda.device(example.device), torch.cuda.stream(stream):  # restored even if a capture fails
+            for _ in range(_WARM_UPS):
+                torch.autograd.grad(function(self.points).sum(), self.points)
             with torch.cuda.graph(self.forward, stream=stream):
                 self.output = function(self.points)
             self.weights = torch.zeros_like(self.output)
             with torch.cuda.graph(self.backward, pool=self.forward.pool(), stream=stream):
                 (self.gradient,) = torch.autograd.grad(self.output, self.points, self.weights, retain_graph=True)
+        torch.cuda.synchronize(example.device)
 
 
 class _Replay(torch.autograd.Function):

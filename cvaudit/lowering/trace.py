@@ -61,6 +61,12 @@ def without_dead_code(graph: fx.Graph) -> fx.Graph:
     return graph
 
 
+def duplicate(graph: fx.Graph) -> fx.Graph:
+    copy = fx.Graph()
+    copy.output(copy.graph_copy(graph, {}))
+    return copy
+
+
 def as_module(graph: fx.Graph) -> fx.GraphModule:
     """Generate code for a copy of the graph."""
     constants, code = nn.Module(), fx.Graph()

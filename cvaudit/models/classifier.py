@@ -1,5 +1,6 @@
 """The attacked function: complex samples in, real logits out, with every use counted."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -92,14 +93,21 @@ class Recording:
         Elements that were not finite are zero, and so is the gradient of a model that autograd cannot see through.
         """
         self.classifier.workload.gradients += self.classifier.draws * len(self.points)
-        if not self.output.requires_grad:
-            gradient = torch.zeros_like(self.points)
-        else:
-            loss = (weights * self.output).sum()  # passing the weights to autograd would import SymPy
-            with blaming_model("in its backward pass"):
-                (gradient,) = torch.autograd.grad(loss, self.points, retain_graph=True, materialize_grads=True)
+        with blaming_model("in its backward pass"):
+            # Passing the weights to autograd instead would import SymPy.
+            gradient = _differentiate((weights * self.output).sum(), self.points)
         parts = torch.view_as_real(gradient.detach().resolve_conj().contiguous())
         return torch.view_as_complex(parts.nan_to_num(0, 0, 0)), parts.sum((1, 2)).isfinite()
+
+
+def _differentiate(loss: Tensor, points: Tensor) -> Tensor:
+    if loss.requires_grad:
+        try:
+            return torch.autograd.grad(loss, points, retain_graph=True, materialize_grads=True)[0]
+        except RuntimeError as error:
+            if not re.search("derivative for .* is not implemented", str(error)):
+                raise
+    return torch.zeros_like(points)
 
 
 def in_batches_of(size: int, function: Function, points: Tensor) -> Tensor:

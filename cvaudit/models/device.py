@@ -1,8 +1,10 @@
 """Where, and at what precision, the model runs."""
 
+import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,12 +39,16 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the generators that a model on this device draws from, and restore them afterwards."""
+    """Seed the global generators that a model on this device draws from, and restore them afterwards."""
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
+    with torch.random.fork_rng(devices=gpus), ExitStack() as restore:
+        restore.callback(np.random.set_state, np.random.get_state())
+        restore.callback(random.setstate, random.getstate())
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        torch.default_generator.manual_seed(seed % 2**63)
         for gpu in gpus:
-            torch.cuda.default_generators[gpu.index].manual_seed(seed)
+            torch.cuda.default_generators[gpu.index].manual_seed(seed % 2**63)
         yield
 
 
@@ -51,7 +57,7 @@ def differentiable(network: nn.Module) -> Iterator[None]:
     """Turn off two things that break gradients in eval mode: cuDNN's recurrent layers and TorchScript's optimiser."""
     cudnn = torch.backends.cudnn
     before = cudnn.enabled
-    cudnn.enabled = before and not any(isinstance(module, nn.RNNBase) for module in network.modules())
+    cudnn.enabled = before and not any("weight_hh_l0" in name for name, _ in network.named_parameters())
     try:
         with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             yield

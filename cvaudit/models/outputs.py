@@ -14,6 +14,9 @@ class OutputKind(StrEnum):
     LOGITS = "logits"
     """Log-probabilities too: they differ from logits by a constant."""
     PROBABILITIES = "probabilities"
+    """Or any multiple of them, such as percentages or the sum of an ensemble's."""
+    SEPARATE_PROBABILITIES = "separate probabilities"
+    """One sigmoid for each class."""
     ONE_LOGIT = "one logit"
     ONE_PROBABILITY = "one probability"
 
@@ -84,12 +87,19 @@ def kind_of(scores: Tensor) -> OutputKind:
     bounded = len(scores) > 0 and bool(((scores >= 0) & (scores <= 1)).all())
     if scores.shape[1] == 1:
         return OutputKind.ONE_PROBABILITY if bounded else OutputKind.ONE_LOGIT
-    sums_to_one = bounded and bool(((scores.sum(1) - 1).abs() < 0.02).all())
-    return OutputKind.PROBABILITIES if sums_to_one else OutputKind.LOGITS
+    sums = scores.sum(1)
+    if len(scores) and (scores >= 0).all() and sums.max() < 1.04 * sums.min():
+        return OutputKind.PROBABILITIES
+    return OutputKind.SEPARATE_PROBABILITIES if bounded else OutputKind.LOGITS
 
 
 def as_logits(kind: OutputKind, scores: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda points: _TO_LOGITS[kind](scores(points))
+
+
+def is_saturated(logits: Tensor) -> Tensor:
+    """For each sample, whether a logit stands for a probability of exactly 0 or 1, which has lost its gradient."""
+    return (logits.abs() == -_log(logits.new_zeros(1))).any(1)
 
 
 def _log(probabilities: Tensor) -> Tensor:
@@ -99,6 +109,7 @@ def _log(probabilities: Tensor) -> Tensor:
 _TO_LOGITS: dict[OutputKind, Callable[[Tensor], Tensor]] = {
     OutputKind.LOGITS: lambda scores: scores,
     OutputKind.PROBABILITIES: _log,
+    OutputKind.SEPARATE_PROBABILITIES: lambda scores: _log(scores) - _log(1 - scores),
     OutputKind.ONE_LOGIT: lambda score: torch.cat([torch.zeros_like(score), score], 1),
     OutputKind.ONE_PROBABILITY: lambda score: _log(torch.cat([1 - score, score], 1)),
 }
