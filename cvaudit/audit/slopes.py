@@ -21,6 +21,7 @@ _STRAIGHT = 0.2
 """The largest mismatch between a long and a short step at which they count as one slope."""
 _EXACT = 0.05
 """A mismatch with the gradient so small that no shorter step is tried."""
+_PLAUSIBLE = 0.5
 _UNSEEDED_DRAWS = 64
 """For a model whose noise comes from a generator of its own, and cannot be repeated."""
 
@@ -58,6 +59,12 @@ def check_gradient(classifier: Classifier, examples: Tensor) -> Agreement:
         max(one.coarsest for one in both),
         max(one.least for one in both),
     )
+
+
+def is_plausible(classifier: Classifier, examples: Tensor) -> bool:
+    """A glance at the longest step alone, for a gradient that is known to be the output's derivative."""
+    glances = (_measure(classifier, examples, axis * _LENGTHS[0], _DIRECTIONS) for axis in (1, 1j))
+    return all(glance.of_gradient < _PLAUSIBLE for glance in glances)
 
 
 def _check_along(classifier: Classifier, examples: Tensor, axis: complex) -> Agreement:

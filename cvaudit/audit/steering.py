@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, fx
 
 from cvaudit.audit.copies import LoweredCopy, Unusable, mended_copy, softened_copy, trace_subject
-from cvaudit.audit.slopes import Agreement, check_gradient
+from cvaudit.audit.slopes import Agreement, check_gradient, is_plausible
 from cvaudit.audit.subject import Subject
+from cvaudit.lowering.mend import is_transparent
 from cvaudit.models.classifier import Classifier, Function, Workload
 from cvaudit.results.summary import SteeringRecord
 
@@ -96,6 +97,9 @@ class Steering:
 
     def _vetted(self, guide: Guide, exact: Classifier) -> Guide:
         if self._subject.is_unsteady:  # nothing is measured on it twice alike, and no verdict will hold
+            return guide
+        # A lowered copy has the model's gradient, so that is the derivative of the operators in its graph.
+        if guide.record.path == "lowered" and is_transparent(self._traced()) and is_plausible(exact, self._examples):
             return guide
         agreement = check_gradient(exact, self._examples)
         if not agreement.is_right and self._mended:

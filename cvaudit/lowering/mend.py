@@ -13,6 +13,7 @@ from cvaudit.lowering.operators import RESHAPES, is_affine, name_of
 from cvaudit.lowering.trace import layout, without_dead_code
 
 _ROUNDINGS = {"round", "floor", "ceil", "trunc"}
+_STEPS = {"sign", "sgn", "heaviside", "remainder", "fmod", "frac"}
 _POLES = {"sqrt", "rsqrt", "pow", "log", "log2", "log10", "div", "reciprocal", "atan2", "acos", "asin"}
 
 
@@ -44,6 +45,12 @@ def hides_gradient(graph: fx.Graph) -> bool:
     return any(
         name_of(node) in hiding or node.kwargs.get("rounding_mode") or _cast_source(node) for node in graph.nodes
     )
+
+
+def is_transparent(graph: fx.Graph) -> bool:
+    """Whether a gradient can follow every path from the input: none leads through a sign, a mask or an index."""
+    opaque = any(name_of(node) in _STEPS or (layout(node) and not is_float(node)) for node in graph.nodes)
+    return not (opaque or hides_gradient(graph))
 
 
 def drop_final_squashing(graph: fx.Graph) -> bool:
