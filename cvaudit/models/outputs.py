@@ -88,7 +88,11 @@ def kind_of(scores: Tensor) -> OutputKind:
     if scores.shape[1] == 1:
         return OutputKind.ONE_PROBABILITY if bounded else OutputKind.ONE_LOGIT
     sums = scores.sum(1)
-    if len(scores) and (scores >= 0).all() and sums.max() < 1.04 * sums.min():
+    if bounded and ((sums - 1).abs() < 0.02).all():
+        return OutputKind.PROBABILITIES
+    if not (len(scores) and (scores >= 0).all() and scores.any(0).all()):  # a column of zeros is a reference logit
+        return OutputKind.LOGITS
+    if sums.max() < 1.04 * sums.min():
         return OutputKind.PROBABILITIES
     return OutputKind.SEPARATE_PROBABILITIES if bounded else OutputKind.LOGITS
 
