@@ -90,10 +90,11 @@ class Steering:
             own = self._own(str(error))
             return own, own.classifier
         function, extras = copy.tuned(self._workload.batch_size) if gradients >= _LONG_JOB else (copy.function, [])
-        classifier = Classifier(partial(_unless_it_fails, function, self._subject.logits), self._workload)
         record = SteeringRecord(path="lowered", reason="it matched the model in output and gradient", extras=extras)
-        exact = partial(_unless_it_fails, copy.function, self._subject.logits)
-        return Guide(classifier, record), Classifier(exact, self._workload)
+        return Guide(self._backed(function), record), self._backed(copy.function)
+
+    def _backed(self, copy: Function) -> Classifier:
+        return Classifier(partial(_unless_it_fails, copy, self._subject.logits), self._workload)
 
     def _vetted(self, guide: Guide, exact: Classifier) -> Guide:
         if self._subject.is_unsteady:  # nothing is measured on it twice alike, and no verdict will hold
@@ -108,7 +109,7 @@ class Steering:
                 guide, agreement = mended, afterwards
         with suppress(Unusable):
             softened = softened_copy(self._subject, self._traced(), self._trials, agreement.coarsest > _UNRELATED)
-            self.second_opinion = Guide(Classifier(softened, self._workload), guide.record)
+            self.second_opinion = Guide(self._backed(softened), guide.record)
         # Jumps swamp the differences of honest models too. Without a graph, only a branch cut tells the two apart.
         is_lost = agreement.least > _UNRELATED and self._graph is None and not self._subject.branch_cuts
         return replace(guide, is_trusted=not (agreement.is_wrong or is_lost))

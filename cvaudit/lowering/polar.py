@@ -82,7 +82,7 @@ class _Rewriter:
         if z in self._products:
             z, earlier = self._products[z]
             factor = self._call(torch.mul, earlier, factor)
-        product = self._call(scale, z, factor)
+        product = self._call(torch.mul, z, factor)
         self._products[product] = z, factor
         return product
 
@@ -125,7 +125,3 @@ class _Modulus(torch.autograd.Function):
 
 def modulus(z: Tensor) -> Any:
     return _Modulus.apply(z)  # type: ignore[no-untyped-call]
-
-
-def scale(z: Tensor, factor: Tensor) -> Tensor:
-    return z * factor

@@ -29,7 +29,7 @@ def soften(graph: fx.Graph, saturations: bool) -> bool:
             for mask in masks:
                 node.replace_input_with(mask, _soft_mask(graph, mask))
         is_sign = name in ("sign", "sgn") and not node.meta["layout"].dtype.is_complex
-        is_clamp = name in ("clamp", "hardtanh") and [type(bound) in (int, float) for bound in node.args[1:]] == [1, 1]
+        is_clamp = name in ("clamp", "hardtanh") and sum(isinstance(bound, int | float) for bound in node.args) == 2
         if is_sign or (saturations and (is_clamp or name == "tanh") and not node.meta["layout"].dtype.is_complex):
             low, high = node.args[1:] if is_clamp else (-1, 1)
             with graph.inserting_after(node):

@@ -1,6 +1,6 @@
 """Recording a function of a batch as a graph of PyTorch's own operators, valid for any batch size.
 
-`make_fx` and `torch.export` record the same operators, but importing them takes longer than a small audit. The
+`make_fx` and `torch.export` record the same operators, but their imports alone take over a second. The
 function is run at two batch sizes: an integer that differs in proportion is a multiple of the batch size, and what
 depends on neither that nor the input is a constant. Constants stand in the graph's arguments as plain tensors.
 """
