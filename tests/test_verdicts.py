@@ -148,6 +148,13 @@ def test_exact_zeros_are_moved(audit, modulus):
     assert (ran.code, ran.column("regular"), ran.column("magnitude")) == (0, [3, 0], [3, 3])
 
 
+def test_a_later_pass_does_not_win_back_lost_trust(bracket, monkeypatch):
+    answers = iter([False])
+    monkeypatch.setattr("cvaudit.attacks.backstop.Backstop.run", lambda self: next(answers, True))
+    ran = bracket(Lin())
+    assert (ran.code, ran.column("regular"), ran.diagnostics) == (3, [0, 0], {"gradient_misleads"})
+
+
 def test_subnormal_elements_take_finite_steps(audit):
     samples = LIN_SAMPLES * np.where(np.arange(16) < 1, 1e-42, 1).astype(np.float32)
     ran = audit(Lin(), samples, LIN_LABELS, "--attacks", "regular,phase,magnitude,paper", "--eps", "0.1,0.6")

@@ -24,10 +24,13 @@ class Verdict:
         return (torch.stack(list(self.doubts.values())).any(0) & ~self.broken).any(1)
 
     def revise(self, rows: Tensor, later: "Verdict") -> None:
-        """Take the doubts of a later attack on these samples, and the breaks of both."""
+        """Take the doubts of a later attack on these samples, and the breaks of both.
+
+        Distrust of the gradient stays: it comes from a check of a few samples, which a repeat could pass by luck.
+        """
         self.broken[rows] |= later.broken
         for doubt, mask in self.doubts.items():
-            mask[rows] = later.doubts[doubt]
+            mask[rows] = later.doubts[doubt] | (mask[rows] & (doubt is Doubt.GRADIENT_MISLEADS))
         lower = later.example_level < self.example_level[rows]
         self.example_level[rows[lower]], self.example[rows[lower]] = later.example_level[lower], later.example[lower]
 
