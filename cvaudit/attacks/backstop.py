@@ -22,7 +22,7 @@ _FRUITFUL = 0.1
 _POLISH_SHARE = 0.1
 """Of the elements, changed by one proposal at first."""
 _LUCK = 3
-"""How many such falls a polish may be hoped to win back."""
+"""The progress that a polish may be hoped to add, in multiples of an attempt's `Result.fall`."""
 
 
 @dataclass(frozen=True)

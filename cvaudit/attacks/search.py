@@ -32,9 +32,10 @@ class Findings:
     guided: Tensor
     """As in `Ascent`, over all attempts and the clean input."""
     nearest: Tensor
+    """The point of the latest failure that raised its level's `reach`."""
     reach: Tensor
     fall: Tensor
-    """Of the failure that came nearest to a break, by level: its point, its progress, and its `Result.fall`."""
+    """By sample and level: the highest progress of any failure, and the largest `Result.fall`."""
 
     def note_breaks(self, rows: Tensor, level: Tensor, ascent: Ascent) -> None:
         lower = ascent.broken & (level < self.level[rows])

@@ -83,7 +83,7 @@ class _Volley:
             search = self._expected if battery.subject.is_random else self._searched
             known = self._known(attack, verdicts)
             verdict = verdicts[attack] = search(attack, known, meter(attack))
-            verdict.broken.copy_(self._levels >= known.minimum(verdict.example_level)[:, None])
+            verdict.break_from(known)
         return verdicts
 
     def add_breaks(self, verdicts: dict[Attack, Verdict]) -> None:
@@ -94,7 +94,7 @@ class _Volley:
             search.improve(found, known.nonzero()[:, 0], self.battery.budget)
             rows = self._confirm(attack, found.adversarial, found.level, found.level < known)
             verdict.example_level[rows], verdict.example[rows] = found.level[rows], found.adversarial[rows]
-            verdict.broken.copy_(self._levels >= known.minimum(verdict.example_level)[:, None])
+            verdict.break_from(known)
 
     def _searches(self) -> list[Attack]:
         """Narrow threats go first: their breaks bound the search in the threats that contain them."""

@@ -23,6 +23,11 @@ class Verdict:
         """For each sample, whether it is neither broken nor robust at some level."""
         return (torch.stack(list(self.doubts.values())).any(0) & ~self.broken).any(1)
 
+    def break_from(self, known_level: Tensor) -> None:
+        """Mark each sample broken from this level or its example's, whichever is lower, upwards."""
+        levels = torch.arange(self.broken.shape[1], device=self.broken.device)
+        self.broken.copy_(levels >= known_level.minimum(self.example_level)[:, None])
+
     def revise(self, rows: Tensor, later: "Verdict") -> None:
         """Take the doubts of a later attack on these samples, and the breaks of both.
 
