@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from cvaudit.audit.bench import set_up
 from cvaudit.audit.copies import LoweredCopy, trace_subject
 from cvaudit.cli.process import keep_freed_memory
-from cvaudit.config import load_settings
+from cvaudit.config.audit import Settings
 
 
 def seconds(work):
@@ -36,7 +36,7 @@ def peak_rate():
 
 def measure(chosen, peak):
     options = {"checkpoint": chosen.checkpoint, "model": chosen.model, "data": chosen.data, "device": "cpu"}
-    with set_up(load_settings(options)) as bench:
+    with set_up(Settings.load(options)) as bench:
         examples, size = bench.feed.examples(), bench.workload.batch_size
         points, copy = (
             examples[torch.arange(size) % len(examples)].requires_grad_(),

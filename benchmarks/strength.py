@@ -16,7 +16,7 @@ from cases import GIVEN, LIBRARIES, ZOO, case
 
 from cvaudit.audit.run import run_audit
 from cvaudit.cli.process import keep_freed_memory
-from cvaudit.config import load_settings
+from cvaudit.config.audit import Settings
 
 SAMPLES = {"sar": 160, "uwb": 493}
 
@@ -54,7 +54,7 @@ def main():
         given = {"checkpoint": chosen.checkpoint, "model": chosen.model, "data": chosen.data, "eps": chosen.eps}
         for effort in options.efforts:
             out = options.work / f"{name}-{effort}"
-            summary, _ = run_audit(load_settings({**given, "effort": effort, "out": out, "overwrite": True}))
+            summary, _ = run_audit(Settings.load({**given, "effort": effort, "out": out, "overwrite": True}))
             survivors = sum(row.robust + row.inconclusive for row in summary.results)
             mark = "" if summary.status == "ok" else "?"
             cells.append(f"{survivors}{mark} ({summary.gradients / (3 * summary.clean_correct):.1f})")

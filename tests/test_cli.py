@@ -9,7 +9,7 @@ import pytest
 from conftest import NETWORKS
 from networks import LIN_LABELS, LIN_SAMPLES, Lin
 
-from cvaudit.config import Settings
+from cvaudit.config.audit import Settings
 
 CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
 
@@ -24,7 +24,7 @@ def test_help_imports_nothing_heavy():
 
 def test_every_setting_is_an_option_and_is_documented(cli):
     shown = cli("run", "--help").stdout
-    manual = (Path(__file__).parents[1] / "docs" / "usage.md").read_text()
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
     for name in Settings.model_fields.keys() - {"checkpoint"}:
         assert name.replace("_", "-") in shown
         assert f"`--{name.replace('_', '-')}" in manual

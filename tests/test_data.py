@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from networks import LIN_LABELS, LIN_SAMPLES, random_problem
 
+from cvaudit.config.data import DataOptions
 from cvaudit.data.discovery import open_dataset
 from cvaudit.data.survey import Survey, survey
 
@@ -52,7 +53,10 @@ LAYOUTS = {
 def test_every_layout_reads_the_same(tmp_path, layout):
     LAYOUTS[layout](tmp_path / "data")
     save_npz(tmp_path / "plain", x=X, y=Y)
-    with open_dataset(tmp_path / "data") as dataset, open_dataset(tmp_path / "plain") as plain:
+    with (
+        open_dataset(DataOptions(data=tmp_path / "data")) as dataset,
+        open_dataset(DataOptions(data=tmp_path / "plain")) as plain,
+    ):
         np.testing.assert_array_equal(dataset.labels, Y)
         for positions in (np.array([3, 4, 5, 20, 29]), slice(0, 7)):
             np.testing.assert_array_equal(dataset.read(positions, np.complex64), X.reshape(30, -1)[positions])
@@ -64,7 +68,7 @@ def test_samples_stay_in_the_file(tmp_path, save):
     samples = np.ones((400, 128, 128), np.complex64)
     save(tmp_path / "data", x=samples, y=np.zeros(400))
     tracemalloc.start()
-    with open_dataset(tmp_path / "data") as dataset:
+    with open_dataset(DataOptions(data=tmp_path / "data")) as dataset:
         assert dataset.read(slice(5, 7), np.complex64).shape == (2, 128 * 128)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -145,7 +149,7 @@ def test_a_virtual_dataset_needs_its_sources(run_lin):
 
 def test_a_subset_keeps_the_shares_of_a_sorted_file(tmp_path):
     save_npz(tmp_path / "data", x=np.ones((100, 1), complex), y=np.repeat([0, 1, 2], [70, 20, 10]))
-    with open_dataset(tmp_path / "data") as dataset:
+    with open_dataset(DataOptions(data=tmp_path / "data")) as dataset:
         assert np.bincount(dataset.subset(10, seed=0).labels).tolist() == [7, 2, 1]
         assert dataset.subset(10, seed=0).ids.tolist() == dataset.subset(10, seed=0).ids.tolist()
         assert dataset.subset(10, seed=0).ids.tolist() != dataset.subset(10, seed=1).ids.tolist()

@@ -6,7 +6,7 @@ import torch
 from networks import Function, exact_survivors, random_problem, rough_problem, two_logits
 
 from cvaudit.audit.run import run_audit
-from cvaudit.config import Settings
+from cvaudit.config.audit import Settings
 from cvaudit.models.device import full_precision
 
 EVERYTHING = "--attacks", "regular,phase,magnitude,paper", "--eps", "0,0.02,0.1,0.5"

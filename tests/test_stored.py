@@ -16,7 +16,8 @@ STORED = Path(__file__).with_name("stored")
 
 def test_summary_version_1():
     summary = read_summary(STORED / "audit-1/summary.json")
-    assert summary.model_dump(mode="json") == json.loads((STORED / "audit-1/summary.json").read_text())
+    stored = json.loads((STORED / "audit-1/summary.json").read_text())
+    assert summary.model_dump(mode="json", exclude_unset=True) == stored
     assert "Clean accuracy" in str(render(summary).renderables[1])
 
 

@@ -13,7 +13,7 @@ from cvaudit.attacks.targets import Targets
 from cvaudit.audit.confirm import Judge
 from cvaudit.audit.feed import Feed
 from cvaudit.audit.subject import Subject, examine
-from cvaudit.config import Settings
+from cvaudit.config.audit import Settings
 from cvaudit.data.dataset import Dataset
 from cvaudit.data.discovery import open_dataset
 from cvaudit.data.survey import Survey, survey
@@ -48,6 +48,8 @@ class Bench:
             sample_shape=dataset.sample_shape,
             rms=self.facts.rms,
             class_names=dataset.class_names,
+            groups_key=dataset.groups_key,
+            preprocessing=list(dataset.preprocessing),
         )
 
     def targets(self, positions: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Targets]]:
@@ -77,7 +79,7 @@ class Bench:
 def set_up(settings: Settings) -> Iterator[Bench]:
     """Checks every input, and writes nothing."""
     device = choose_device(settings.device)
-    with open_dataset(settings.data, settings.data_key, settings.labels_key) as whole, seeded(settings.seed, device):
+    with open_dataset(settings) as whole, seeded(settings.seed, device):
         dataset = whole.subset(settings.limit or len(whole), settings.seed)
         model = load_model(settings.checkpoint, settings.model)
         facts = survey(dataset)
@@ -85,7 +87,8 @@ def set_up(settings: Settings) -> Iterator[Bench]:
         with full_precision(), differentiable(network):
             feed = Feed(dataset, device, weight_dtype(network))
             examples = feed.examples()
-            subject = examine(fit_to_data(network, examples[0].view(dataset.sample_shape), settings), examples)
+            scores = fit_to_data(network, examples[0].view(dataset.sample_shape), settings, str(dataset.path))
+            subject = examine(scores, examples)
             _check_classes(dataset, subject, model.class_names)
             workload = Workload(settings.batch_size or feed.batch_size(subject.logits))
             judge = Judge(Classifier(subject.logits, workload), subject.is_random)

@@ -6,20 +6,23 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from cvaudit.audit.examples import EXAMPLES_NAME, examples_audit_id
-from cvaudit.config import Settings
+from cvaudit.config.audit import Settings
+from cvaudit.config.data import DataOptions
 from cvaudit.errors import InputError
 from cvaudit.files import writing_into
 from cvaudit.results.summary import SUMMARY_NAME, DataRecord, ModelRecord, read_summary
 
 _RUNS = Path("cvaudit-runs")
 # Files are known by their hashes, and the rest changes no result beyond rounding.
-_FILES = {"checkpoint", "data", "model", "data_key", "labels_key"}
-_INCIDENTAL = _FILES | {"batch_size", "device", "eager", "save_examples", "out", "overwrite"}
+_FILES = {"checkpoint", "model", "trust_checkpoint", *DataOptions.model_fields}
+_OUTPUTS = {"save_examples", "gallery", "policy", "baseline", "out", "overwrite"}
+_INCIDENTAL = _FILES | _OUTPUTS | {"batch_size", "device", "eager"}
 
 
 def audit_id(settings: Settings, model: ModelRecord, data: DataRecord) -> str:
     factory = settings.model and settings.model.rpartition(":")[2]
-    options = settings.model_dump(mode="json", exclude=_INCIDENTAL)
+    # Options that are not set are left out, so that adding one to cvaudit leaves every audit its id.
+    options = {"limit": None} | settings.model_dump(mode="json", exclude=_INCIDENTAL, exclude_none=True)
     identity = [options, factory, model.checkpoint_sha256, model.source_sha256, data.sha256]
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 

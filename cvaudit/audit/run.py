@@ -23,7 +23,7 @@ from cvaudit.audit.examples import ExampleWriter, writing_examples
 from cvaudit.audit.folder import audit_id, claim_folder
 from cvaudit.audit.steering import Steering
 from cvaudit.audit.tally import Tally
-from cvaudit.config import Settings
+from cvaudit.config.audit import Settings
 from cvaudit.models.device import describe_device
 from cvaudit.results.summary import SUMMARY_NAME, PerSample, Summary, write_summary
 
@@ -114,5 +114,6 @@ class _Audit:
                 label=dataset.labels.tolist(),
                 prediction=self._predictions.tolist(),
                 outcomes=tally.outcomes(),
+                group=None if dataset.groups is None else dataset.groups.tolist(),
             ),
         )

@@ -14,7 +14,7 @@ from cvaudit.audit.bench import Bench, set_up
 from cvaudit.audit.confirm import is_allowed
 from cvaudit.audit.examples import EXAMPLES_NAME, Breaks, reading_examples
 from cvaudit.choices import attacks_named
-from cvaudit.config import load_settings
+from cvaudit.config.audit import Settings
 from cvaudit.data.dataset import reading
 from cvaudit.errors import InputError
 from cvaudit.results.summary import SUMMARY_NAME, Outcome, Summary, read_summary
@@ -33,7 +33,7 @@ def verify_audit(folder: Path, given: Mapping[str, Any]) -> Verification:
     with reading_examples(folder) as examples:
         if examples.audit_id != summary.audit_id:
             raise InputError(f"{folder}: {EXAMPLES_NAME} is from another audit. Run this one with --save-examples.")
-        settings = load_settings({**summary.settings, "device": "auto", "batch_size": None, **given})
+        settings = Settings.load({**summary.settings, "device": "auto", "batch_size": None, **given})
         origin = examples.working_folder if examples.working_folder.is_dir() else Path.cwd()
         with chdir(origin), set_up(settings) as bench:
             _require_same_inputs(bench, summary)

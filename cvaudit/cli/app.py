@@ -2,15 +2,14 @@
 
 import sys
 import traceback
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 import cvaudit
-from cvaudit.cli.demo import demo
 from cvaudit.cli.process import keep_freed_memory
-from cvaudit.cli.run import run
-from cvaudit.cli.verify import verify
 from cvaudit.errors import ExitCode, InputError, describe, is_out_of_memory
 
 app = typer.Typer(
@@ -19,9 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(run)
-app.command()(verify)
-app.command()(demo)
+for _name in ("run", "gate", "compare", "report", "verify", "inspect", "convert", "train", "study", "demo"):
+    if find_spec(f"cvaudit.cli.{_name}"):
+        app.command(_name)(getattr(import_module(f"cvaudit.cli.{_name}"), _name))
 
 
 def _show_version(asked: bool) -> None:

@@ -16,13 +16,13 @@ def demo(
     """Simulate scans, train a complex and a real network on them, and audit both."""
     from cvaudit.cli.progress import progress_bar
     from cvaudit.cli.run import audit_and_report
-    from cvaudit.config import load_settings
+    from cvaudit.config.audit import Settings
     from cvaudit.demo.build import COMPLEX_MODEL, DATA, REAL_MODEL, audit_folder, build_demo, enter_in_ledger
     from cvaudit.results.summary import SUMMARY_NAME
 
     options = {"data": out / DATA, "seed": seed, "device": device, "overwrite": True}
     audits = {
-        title: load_settings({"checkpoint": out / name, "out": out / audit_folder(name), **options})
+        title: Settings.load({"checkpoint": out / name, "out": out / audit_folder(name), **options})
         for title, name in (("The complex-valued network", COMPLEX_MODEL), ("The real-valued network", REAL_MODEL))
     }
     with progress_bar("Training") as advance:

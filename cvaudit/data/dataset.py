@@ -29,6 +29,11 @@ class Dataset:
     labels: NDArray[np.int64]
     """One for each id."""
     class_names: list[str] | None = None
+    groups: NDArray[np.int64] | None = None
+    """One for each id: the number of its patient, scene or recording, in order of first appearance."""
+    groups_key: str | None = None
+    preprocessing: tuple[str, ...] = ()
+    """What was done to the stored values, in order."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -57,7 +62,12 @@ class Dataset:
         shuffled = np.random.default_rng(seed).permutation(len(self))
         by_class = shuffled[np.argsort(self.labels[shuffled], kind="stable")]
         chosen = np.sort(by_class[(2 * np.arange(size) + 1) * len(self) // (2 * size)])
-        return replace(self, ids=self.ids[chosen], labels=self.labels[chosen])
+        return self.at(chosen)
+
+    def at(self, positions: NDArray[np.intp]) -> "Dataset":
+        """The samples at some rising positions."""
+        groups = None if self.groups is None else self.groups[positions]
+        return replace(self, ids=self.ids[positions], labels=self.labels[positions], groups=groups)
 
 
 @contextmanager

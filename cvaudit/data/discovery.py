@@ -10,6 +10,7 @@ from zipfile import is_zipfile
 import h5py
 import numpy as np
 
+from cvaudit.config.data import DataOptions
 from cvaudit.data.arrays import LazyArray
 from cvaudit.data.dataset import Dataset, reading
 from cvaudit.data.hdf5 import open_hdf5, require_sources
@@ -28,7 +29,8 @@ _CLASS_NAME_KEYS = ("classes", "class_names")
 
 
 @contextmanager
-def open_dataset(path: Path, data_key: str | None = None, labels_key: str | None = None) -> Iterator[Dataset]:
+def open_dataset(options: DataOptions) -> Iterator[Dataset]:
+    path, data_key, labels_key = options.data, options.data_key, options.labels_key
     require_file(path, "data file")
     with ExitStack() as stack:
         with reading(path):

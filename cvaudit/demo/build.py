@@ -10,7 +10,7 @@ import torch
 from cvaudit.demo.phantoms import CLASS_NAMES, simulate
 from cvaudit.errors import InputError
 from cvaudit.files import replacing, sha256_of, writing_into
-from cvaudit.models.checkpoint import save_checkpoint
+from cvaudit.models.described import save_checkpoint
 from cvaudit.models.device import choose_device
 from cvaudit.models.resnet import Architecture
 from cvaudit.results.summary import SUMMARY_NAME

@@ -1,4 +1,4 @@
-"""Checkpoint files: reading anyone's without running anything in them, and writing ours."""
+"""Checkpoint files: reading anyone's without running anything in them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,24 +8,14 @@ from typing import Any
 from zipfile import ZipFile, is_zipfile
 
 import torch
-from pydantic import BaseModel, ValidationError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from cvaudit.errors import InputError, describe
-from cvaudit.files import replacing, require_file
-from cvaudit.models.resnet import Architecture, ResNet
-
-FORMAT_VERSION = 1
+from cvaudit.files import require_file
+from cvaudit.models.described import Description, description_in
 
 _SAVE_WEIGHTS = "Save the weights alone, with torch.save(model.state_dict(), path), and pass --model."
-
-
-class Description(BaseModel):
-    """What our own checkpoints say about themselves."""
-
-    architecture: Architecture
-    class_names: list[str]
 
 
 @dataclass(frozen=True)
@@ -34,20 +24,12 @@ class Checkpoint:
     description: Description | None
 
 
-def save_checkpoint(path: Path, network: ResNet, class_names: list[str]) -> None:
-    description = Description(architecture=network.architecture, class_names=class_names)
-    weights = {key: tensor.cpu() for key, tensor in network.state_dict().items()}
-    content = {"cvaudit_format": FORMAT_VERSION, **description.model_dump(mode="json"), "state_dict": weights}
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        torch.save(content, file)
-
-
 def read_checkpoint(path: Path) -> Checkpoint:
     require_file(path, "checkpoint")
     content = _load(path)
     if not isinstance(content, Mapping):
         raise InputError(f"{path}: this holds a {type(content).__name__}, not a state dict. {_SAVE_WEIGHTS}")
-    description = _description(path, content) if "cvaudit_format" in content else None
+    description = description_in(path, content)
     return Checkpoint(_weights(path, content), description)
 
 
@@ -82,15 +64,6 @@ def _is_program(path: Path) -> bool:
         return False
     with ZipFile(path) as archive:
         return any(name.endswith(("/constants.pkl", "/archive_format")) for name in archive.namelist())
-
-
-def _description(path: Path, content: Mapping[str, Any]) -> Description:
-    if (version := content["cvaudit_format"]) != FORMAT_VERSION:
-        raise InputError(f"{path}: this checkpoint has format {version}, from a newer cvaudit. Upgrade cvaudit.")
-    try:
-        return Description.model_validate(dict(content))
-    except ValidationError as error:
-        raise InputError(f"{path}: the checkpoint's description of itself is damaged ({describe(error)}).") from error
 
 
 def _weights(path: Path, content: Mapping[str, Any]) -> dict[str, Any]:

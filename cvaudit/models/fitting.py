@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cvaudit.choices import InputForm
-from cvaudit.config import Settings
+from cvaudit.config.model import ModelOptions
 from cvaudit.errors import InputError
 from cvaudit.models.classifier import Function, ModelFailure, blaming_model, in_batches_of
 from cvaudit.models.device import weight_dtype
@@ -15,7 +15,7 @@ from cvaudit.models.inputs import InputAdapter
 from cvaudit.models.outputs import as_scores
 
 
-def fit_to_data(network: nn.Module, example: Tensor, settings: Settings) -> Function:
+def fit_to_data(network: nn.Module, example: Tensor, settings: ModelOptions, data: str) -> Function:
     """Returns the function that gives the network's scores. `example` is one sample, in its stored shape.
 
     Files often leave out a lone channel axis, so a network that refuses the stored shape is offered one.
@@ -35,7 +35,7 @@ def fit_to_data(network: nn.Module, example: Tensor, settings: Settings) -> Func
             refusals.append(error)
         else:
             return partial(_even_alone, scores)
-    raise InputError(f"{settings.checkpoint} on {settings.data}: {_explain(settings.input, *refusals)}")
+    raise InputError(f"{settings.checkpoint} on {data}: {_explain(settings.input, *refusals)}")
 
 
 def _scores(network: nn.Module, adapter: InputAdapter, selector: tuple[str, ...], points: Tensor) -> Tensor:

@@ -18,7 +18,6 @@ from cvaudit.errors import InputError, suggest
 from cvaudit.files import require_file, sha256_of
 from cvaudit.models.checkpoint import read_checkpoint
 from cvaudit.models.classifier import blaming_model
-from cvaudit.models.resnet import ResNet
 
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
 """What DataParallel and torch.compile put before every key."""
@@ -42,7 +41,7 @@ def load_model(path: Path, factory: str | None) -> LoadedModel:
         if factory is not None:
             network, source_sha256 = _build(factory)
         elif description is not None:
-            network, source_sha256 = ResNet(description.architecture), None
+            network, source_sha256 = description.build(), None
         else:
             raise InputError(
                 f"{path}: this holds weights, but not the network that they belong to. "

@@ -31,8 +31,10 @@ class Row(_Record):
     attack: str
     threat: str
     eps: float
+    unit: Literal["data", "degrees"] = "data"
+    """Of `eps`."""
     eps_db: float | None
-    """Against the data's RMS; None for an epsilon of zero."""
+    """Against the data's RMS; None for an epsilon of zero, or in degrees."""
     robust: int
     inconclusive: int
 
@@ -69,6 +71,8 @@ class DataRecord(_Record):
     sample_shape: tuple[int, ...]
     rms: float
     class_names: list[str] | None
+    groups_key: str | None = None
+    preprocessing: list[str] = []
 
 
 class PerSample(_Record):
@@ -79,6 +83,15 @@ class PerSample(_Record):
     """On the clean sample; -1 where the output was NaN or a tie."""
     outcomes: list[str]
     """One string for each row of `results`, with one `Outcome` letter for each sample."""
+    group: list[int] | None = None
+    """The number of the sample's patient, scene or recording, where the data has those."""
+    score: list[float] | None = None
+    """With `--metric auroc`: the clean sample's logit of class 1 minus that of class 0."""
+    worst_scores: list[list[float | None] | None] | None = None
+    """With `--metric auroc`, for each row of the default search: the score that was found furthest on the wrong side.
+
+    None for any other row, and for a sample whose search cannot be trusted.
+    """
 
 
 class Summary(_Record):

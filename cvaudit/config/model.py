@@ -1,0 +1,18 @@
+"""Which model to load, and how to call it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat
+
+from cvaudit.choices import InputForm
+from cvaudit.config.options import Listed, Options, Positive
+
+
+class ModelOptions(Options):
+    checkpoint: Path
+    model: str | None = None
+    input: InputForm = InputForm.COMPLEX
+    input_mean: Annotated[tuple[FiniteFloat, ...], Listed] = Field((0.0,), min_length=1)
+    input_std: Annotated[tuple[Positive, ...], Listed] = Field((1.0,), min_length=1)
+    output: Annotated[tuple[str, ...], Listed] = ()
