@@ -46,6 +46,10 @@ class Dataset:
     def elements(self) -> int:
         return prod(self.sample_shape)
 
+    def name_of(self, position: int) -> str:
+        """How a message refers to a sample."""
+        return f"sample {self.ids[position]}"
+
     def read(self, positions: slice | NDArray[np.intp], dtype: DTypeLike) -> NDArray[Any]:
         """The samples at some rising positions, as a new array shaped (samples, elements)."""
         ids = self.ids[positions]

@@ -1,7 +1,7 @@
 """Opening a data file and finding its samples, labels and class names."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path, PurePosixPath
@@ -14,7 +14,7 @@ from cvaudit.config.data import DataOptions
 from cvaudit.data.arrays import LazyArray
 from cvaudit.data.dataset import Dataset, reading
 from cvaudit.data.hdf5 import open_hdf5, require_sources
-from cvaudit.data.labels import as_text, class_numbers
+from cvaudit.data.labels import as_text, class_numbers, group_numbers
 from cvaudit.data.npz import open_npz
 from cvaudit.errors import InputError, suggest
 from cvaudit.files import require_file
@@ -25,11 +25,18 @@ MOST_ELEMENTS = 2**26
 _LABEL_WORDS = {"label", "labels", "y", "target", "targets", "class"}
 _NOT_LABEL_WORDS = {"name", "names", "weight", "weights", "pred", "preds", "predicted", "prediction", "hat"}
 _SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_GROUP_WORDS = {"group", "groups", "patient", "patients", "subject", "subjects", "scene", "scenes", "recording"}
 _CLASS_NAME_KEYS = ("classes", "class_names")
 
 
 @contextmanager
-def open_dataset(options: DataOptions) -> Iterator[Dataset]:
+def open_dataset(
+    options: DataOptions, class_order: Sequence[str] | None = None, any_order: bool = False
+) -> Iterator[Dataset]:
+    """`class_order` is the model's own class names, by which labels that are names are numbered.
+
+    Training has no model to agree with: with `any_order`, names whose order nothing gives are numbered as sorted.
+    """
     path, data_key, labels_key = options.data, options.data_key, options.labels_key
     require_file(path, "data file")
     with ExitStack() as stack:
@@ -40,11 +47,18 @@ def open_dataset(options: DataOptions) -> Iterator[Dataset]:
                 arrays = stack.enter_context(open_npz(path)) if is_zipfile(path) else {}
             if not arrays:
                 raise InputError(f"{path}: found no arrays. cvaudit reads HDF5 files and whole .npz archives.")
-            dataset = _assemble(path, arrays, data_key, labels_key)
+            dataset = _assemble(path, arrays, data_key, labels_key, class_order, any_order)
         yield dataset
 
 
-def _assemble(path: Path, arrays: Mapping[str, LazyArray], data_key: str | None, labels_key: str | None) -> Dataset:
+def _assemble(
+    path: Path,
+    arrays: Mapping[str, LazyArray],
+    data_key: str | None,
+    labels_key: str | None,
+    class_order: Sequence[str] | None,
+    any_order: bool,
+) -> Dataset:
     complex_keys = [key for key, array in arrays.items() if _holds_samples(array)]
     if not complex_keys and data_key is None:
         raise InputError(
@@ -70,8 +84,13 @@ def _assemble(path: Path, arrays: Mapping[str, LazyArray], data_key: str | None,
     named = [arrays[key] for key in keys if key in arrays and arrays[key].dtype.kind in "OSU"]
     class_names = as_text(named[0][:]) if named and _is_readable(named[0]) else None
     values = labels[:] if labels.shape[0] == count else labels[:].T
+    if values.dtype.kind in "OSU":
+        class_names = list(class_order or class_names or (sorted(set(as_text(values))) if any_order else [])) or None
     numbers = class_numbers(values, class_names, f"{path}: '{labels_key}'")
-    return Dataset(path, data_key, labels_key, samples, np.arange(count), numbers, class_names)
+    named_groups = [key for key in arrays if _words(key) & _GROUP_WORDS and arrays[key].shape == (count,)]
+    groups_key = next((key for key in named_groups if key != labels_key and _is_readable(arrays[key])), None)
+    groups = group_numbers(arrays[groups_key][:]) if groups_key else None
+    return Dataset(path, data_key, labels_key, samples, np.arange(count), numbers, class_names, groups, groups_key)
 
 
 def _has_rows(labels: LazyArray, count: int) -> bool:

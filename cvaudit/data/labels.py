@@ -29,6 +29,12 @@ def class_numbers(values: NDArray[Any], class_names: list[str] | None, where: st
     return values.astype(np.int64)
 
 
+def group_numbers(values: NDArray[Any]) -> NDArray[np.int64]:
+    """Equal values get equal numbers, in order of first appearance."""
+    _, first, inverse = np.unique(values.ravel(), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse].astype(np.int64)
+
+
 def _from_names(names: list[str], class_names: list[str] | None, where: str) -> NDArray[np.int64]:
     if class_names is None:
         raise InputError(
