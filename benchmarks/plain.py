@@ -14,6 +14,7 @@ import torch
 import zoo
 from torch import nn
 
+from cvaudit.config.model import ModelOptions
 from cvaudit.models.loading import load_model
 
 
@@ -117,7 +118,7 @@ def main():
     options = parser.parse_args()
 
     torch.manual_seed(0)
-    model = load_model(options.checkpoint, options.model).network.to(options.device)
+    model = load_model(ModelOptions(checkpoint=options.checkpoint, model=options.model)).network.to(options.device)
     clean, labels = (tensor.to(options.device) for tensor in zoo.read(options.data))
     correct = torch.cat([model(batch).argmax(1) for batch in clean.split(options.batch_size)]) == labels
     batches = list(zip(*(tensor[correct].split(options.batch_size) for tensor in (clean, labels)), strict=True))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from cvaudit.config.model import ModelOptions
 from cvaudit.errors import InputError
 from cvaudit.models.loading import load_model
 from cvaudit.reports.terminal import render
@@ -29,7 +30,7 @@ def test_a_newer_summary_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize("kind", ["complex", "real"])
 def test_checkpoint_format_1(kind):
-    model = load_model(STORED / f"checkpoint-1-{kind}.pt", None)
+    model = load_model(ModelOptions(checkpoint=STORED / f"checkpoint-1-{kind}.pt"))
     samples = torch.polar(torch.arange(128.0) % 7, torch.arange(128.0)).view(2, 1, 8, 8)
     expected = json.loads((STORED / "checkpoint-1-logits.json").read_text())[kind]
     assert model.class_names == ["a", "b"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -81,18 +82,24 @@ def set_up(settings: Settings) -> Iterator[Bench]:
     device = choose_device(settings.device)
     with open_dataset(settings) as whole, seeded(settings.seed, device):
         dataset = whole.subset(settings.limit or len(whole), settings.seed)
-        model = load_model(settings.checkpoint, settings.model)
+        model = load_model(settings)
         facts = survey(dataset)
         network = model.network.to(device)
         with full_precision(), differentiable(network):
             feed = Feed(dataset, device, weight_dtype(network))
-            examples = feed.examples()
-            scores = fit_to_data(network, examples[0].view(dataset.sample_shape), settings, str(dataset.path))
-            subject = examine(scores, examples)
+            scores = fit_to_data(network, partial(_draw, feed), settings, f"{settings.checkpoint} on {dataset.path}")
+            subject = examine(scores, feed.examples())
             _check_classes(dataset, subject, model.class_names)
             workload = Workload(settings.batch_size or feed.batch_size(subject.logits))
             judge = Judge(Classifier(subject.logits, workload), subject.is_random)
             yield Bench(settings, feed, facts, subject, judge, _model_record(model, subject))
+
+
+def _draw(feed: Feed, most: int) -> tuple[Tensor, Tensor]:
+    dataset = feed.dataset
+    positions = np.searchsorted(dataset.ids, dataset.subset(most, seed=0).ids)
+    samples = torch.cat([clean for _, clean in feed.chunks(positions)])
+    return samples.view(-1, *dataset.sample_shape), torch.from_numpy(dataset.labels[positions]).to(feed.device)
 
 
 def _model_record(model: LoadedModel, subject: Subject) -> ModelRecord:

@@ -3,17 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
-from zipfile import ZipFile, is_zipfile
 
-import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
 from cvaudit.errors import InputError, describe
 from cvaudit.files import require_file
 from cvaudit.models.described import Description, description_in
+from cvaudit.pickles import load_pickled
 
 _SAVE_WEIGHTS = "Save the weights alone, with torch.save(model.state_dict(), path), and pass --model."
 
@@ -34,36 +32,18 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def _load(path: Path) -> Any:
+    if not _is_safetensors(path):
+        return load_pickled(path)
     try:
-        if _is_safetensors(path):
-            return load_file(path)
-        if _is_program(path):
-            raise InputError(f"{path}: this is a TorchScript or exported program, which can run code. {_SAVE_WEIGHTS}")
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except InputError:
-        raise
-    except UnpicklingError as error:
-        raise InputError(
-            f"{path}: this holds more than tensors and plain values (such as a whole pickled model), has a pickle "
-            f"protocol other than torch.save's default, or is no checkpoint. Loading it could run code. {_SAVE_WEIGHTS}"
-        ) from error
+        return load_file(path)
     except Exception as error:
-        raise InputError(
-            f"{path}: cannot read the checkpoint ({describe(error)}). Is it damaged or cut short?"
-        ) from error
+        raise InputError(f"{path}: cannot read the file ({describe(error)}). Is it damaged or cut short?") from error
 
 
 def _is_safetensors(path: Path) -> bool:
     """Its JSON header follows eight bytes of length."""
     with path.open("rb") as file:
         return file.read(10)[8:] == b'{"'
-
-
-def _is_program(path: Path) -> bool:
-    if not is_zipfile(path):
-        return False
-    with ZipFile(path) as archive:
-        return any(name.endswith(("/constants.pkl", "/archive_format")) for name in archive.namelist())
 
 
 def _weights(path: Path, content: Mapping[str, Any]) -> dict[str, Any]:

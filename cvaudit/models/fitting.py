@@ -1,5 +1,6 @@
 """Making a network a function of flat complex samples, by trying what it takes."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -7,19 +8,23 @@ import torch
 from torch import Tensor, nn
 
 from cvaudit.choices import InputForm
-from cvaudit.config.model import ModelOptions
+from cvaudit.config.model import CallOptions
 from cvaudit.errors import InputError
 from cvaudit.models.classifier import Function, ModelFailure, blaming_model, in_batches_of
 from cvaudit.models.device import weight_dtype
 from cvaudit.models.inputs import InputAdapter
 from cvaudit.models.outputs import as_scores
 
+Draw = Callable[[int], tuple[Tensor, Tensor]]
+"""Gives at most so many samples, in their stored shape and on the network's device, and their labels."""
 
-def fit_to_data(network: nn.Module, example: Tensor, settings: ModelOptions, data: str) -> Function:
-    """Returns the function that gives the network's scores. `example` is one sample, in its stored shape.
+
+def fit_to_data(network: nn.Module, draw: Draw, settings: CallOptions, names: str) -> Function:
+    """Returns the function that gives the network's scores. `names` are those of model and data, for messages.
 
     Files often leave out a lone channel axis, so a network that refuses the stored shape is offered one.
     """
+    example = draw(1)[0][0]
     mean, std = example.real.new_tensor(settings.input_mean), example.real.new_tensor(settings.input_std)
     normalises = any(settings.input_mean) or set(settings.input_std) != {1}
     refusals = []
@@ -35,7 +40,7 @@ def fit_to_data(network: nn.Module, example: Tensor, settings: ModelOptions, dat
             refusals.append(error)
         else:
             return partial(_even_alone, scores)
-    raise InputError(f"{settings.checkpoint} on {data}: {_explain(settings.input, *refusals)}")
+    raise InputError(f"{names}: {_explain(settings.input, *refusals)}")
 
 
 def _scores(network: nn.Module, adapter: InputAdapter, selector: tuple[str, ...], points: Tensor) -> Tensor:

@@ -1,23 +1,18 @@
 """Building the user's network and putting the checkpoint's weights into it."""
 
 import re
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
-from types import ModuleType
 from typing import Any
-from zlib import crc32
 
 import torch
 from torch import Tensor, nn
 
-from cvaudit.errors import InputError, suggest
-from cvaudit.files import require_file, sha256_of
+from cvaudit.config.model import ModelOptions
+from cvaudit.errors import InputError
+from cvaudit.files import sha256_of
 from cvaudit.models.checkpoint import read_checkpoint
-from cvaudit.models.classifier import blaming_model
+from cvaudit.usercode import blaming, import_named, source_sha256
 
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
 """What DataParallel and torch.compile put before every key."""
@@ -33,15 +28,15 @@ class LoadedModel:
     class_names: list[str] | None
 
 
-def load_model(path: Path, factory: str | None) -> LoadedModel:
-    """`factory` is the value of `--model`: FILE.py:NAME or MODULE:NAME."""
+def load_model(options: ModelOptions) -> LoadedModel:
+    path, factory = options.checkpoint, options.model
     checkpoint = read_checkpoint(path)
     description = checkpoint.description
     with torch.device("cpu"):
         if factory is not None:
-            network, source_sha256 = _build(factory)
+            network, source = _build(factory)
         elif description is not None:
-            network, source_sha256 = description.build(), None
+            network, source = description.build(), None
         else:
             raise InputError(
                 f"{path}: this holds weights, but not the network that they belong to. "
@@ -51,47 +46,16 @@ def load_model(path: Path, factory: str | None) -> LoadedModel:
     with suppress(NotImplementedError):  # an exported module is fixed in the mode that it was exported in
         network.eval()
     network.requires_grad_(False)
-    return LoadedModel(network, sha256_of(path), source_sha256, description.class_names if description else None)
+    return LoadedModel(network, sha256_of(path), source, description.class_names if description else None)
 
 
 def _build(factory: str) -> tuple[nn.Module, str | None]:
-    source, _, name = factory.rpartition(":")
-    if not source or not name.isidentifier():
-        raise InputError(f"--model: expected FILE.py:NAME or MODULE:NAME, but it is '{factory}'.")
-    with blaming_model(f"while {source} was imported"):
-        module = _import(source)
-    if not hasattr(module, name):
-        defined = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise InputError(f"--model: {source} defines no '{name}'. {suggest(name, defined)}")
-    builder = getattr(module, name)
-    with blaming_model(f"while {factory} was called without arguments"):
+    builder, module = import_named(factory, "--model")
+    with blaming("--model", f"calling {factory} without arguments"):
         network = builder if isinstance(builder, nn.Module) else builder()
     if not isinstance(network, nn.Module):
         raise InputError(f"--model: {factory} gave a {type(network).__name__}, not a torch.nn.Module.")
-    file = getattr(module, "__file__", None)
-    return network, sha256_of(Path(file)) if file else None
-
-
-def _import(source: str) -> ModuleType:
-    """Import as Python itself would run it: a file can import its neighbours, a module the working folder."""
-    is_file = source.endswith(".py")
-    for folder in [Path.cwd(), *([Path(source).resolve().parent] if is_file else [])]:
-        if str(folder) not in sys.path:
-            sys.path.insert(0, str(folder))
-    if not is_file:
-        return import_module(source)
-    require_file(Path(source), "model's source")
-    path = Path(source).resolve()
-    # Its folder stands in as its package, so that `from .layers import ...` works too.
-    package = ModuleType(f"cvaudit_model_{crc32(bytes(path.parent)):x}")
-    package.__path__ = [str(path.parent)]
-    sys.modules[package.__name__] = package
-    spec = spec_from_file_location(f"{package.__name__}.{path.stem.replace('.', '_')}", source)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return network, source_sha256(module)
 
 
 def _fill(network: nn.Module, weights: dict[str, Any], mismatch: str) -> None:

@@ -1,0 +1,71 @@
+"""Importing what an option names in the user's own code."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from zlib import crc32
+
+from cvaudit.errors import InputError, describe, is_out_of_memory, suggest
+from cvaudit.files import require_file, sha256_of
+
+
+def import_named(spec: str, option: str) -> tuple[Any, ModuleType]:
+    """What FILE.py:NAME or MODULE:NAME stands for, and the module that it is in. `option` is named in messages."""
+    source, _, name = spec.rpartition(":")
+    if not source or not name.isidentifier():
+        raise InputError(f"{option}: expected FILE.py:NAME or MODULE:NAME, but it is '{spec}'.")
+    module = import_source(source, option)
+    if not hasattr(module, name):
+        defined = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"{option}: {source} defines no '{name}'. {suggest(name, defined)}")
+    return getattr(module, name), module
+
+
+def import_source(source: str, option: str) -> ModuleType:
+    """Import as Python itself would run it: a file can import its neighbours, a module the working folder."""
+    is_file = source.endswith(".py")
+    make_importable(Path.cwd())
+    if is_file:
+        require_file(Path(source), f"source for {option}")
+        make_importable(Path(source).resolve().parent)
+    with blaming(option, f"importing {source}"):
+        return _import_file(Path(source).resolve()) if is_file else import_module(source)
+
+
+def make_importable(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def source_sha256(module: ModuleType) -> str | None:
+    file = getattr(module, "__file__", None)
+    return sha256_of(Path(file)) if file else None
+
+
+@contextmanager
+def blaming(culprit: str, action: str) -> Iterator[None]:
+    """Report an exception from the user's code as theirs, not as a fault of ours."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
+        raise InputError(f"{culprit}: {action} failed ({describe(error)}).") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    # Its folder stands in as its package, so that `from .layers import ...` works too.
+    package = ModuleType(f"cvaudit_user_{crc32(bytes(path.parent)):x}")
+    package.__path__ = [str(path.parent)]
+    sys.modules[package.__name__] = package
+    spec = spec_from_file_location(f"{package.__name__}.{path.stem.replace('.', '_')}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
