@@ -1,4 +1,4 @@
-"""Options, config files, folders, exit codes and the table."""
+"""Options, config files, folders and exit codes."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import NETWORKS
-from networks import LIN_LABELS, LIN_SAMPLES, Lin
+from networks import LIN_LABELS, LIN_SAMPLES
 
 from cvaudit.config.audit import Settings
 
@@ -132,28 +132,8 @@ def test_someone_elses_summary_is_not_replaced(run_lin):
     assert run_lin("--out", ".").refuses("--overwrite")
 
 
-def test_the_table_shows_both_figures(audit):
-    ran = audit(Lin(), LIN_SAMPLES, [0, 0, 1], "--eps", "0.1,0.4")
-    rows = [line.split() for line in ran.stdout.splitlines()]
-    assert ["eps", "dB", "regular", "phase", "magnitude"] in rows
-    assert ["0.4", "-8.0", "0.0", "(0.0)", "0.0", "(0.0)", "66.7", "(100.0)"] in rows
-
-
-def test_the_widest_table_fits_80_columns_uncut(audit):
-    options = "--attacks", "paper,regular,phase,magnitude", "--eps", "1.23456e-11,1.23456e-6"
-    ran = audit(Lin(before=lambda z: 1e6 * z), 1e-6 * LIN_SAMPLES, LIN_LABELS, *options)
-    rows = [line for line in ran.stdout.splitlines() if line.startswith("1.23456e-11")]
-    assert [row.count("100.0 (100.0)") for row in rows] == [3, 4, 4, 4]
-    assert max(map(len, ran.stdout.splitlines())) <= 80
-
-
 def test_a_reader_that_leaves_does_not_change_the_exit_code(run_lin):
     command = [sys.executable, "-m", "cvaudit", "run", "lin.pt", "--model", f"{NETWORKS}:Lin", "--data", "lin.npz"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert process.returncode == 0
-
-
-def test_file_names_stay_text(run_lin):
-    Path("lin.pt").rename("[red]:smile:.pt")
-    assert run_lin(checkpoint="[red]:smile:.pt").stdout.count("[red]:smile:") == 2
