@@ -10,6 +10,7 @@ from networks import LIN_LABELS, LIN_SAMPLES, Lin, rough_problem
 
 from cvaudit.attacks.paper import PaperAttacks, paper_methods
 from cvaudit.attacks.targets import Targets
+from cvaudit.choices import THREAT_NAMES
 from cvaudit.models.classifier import Classifier, Workload
 from cvaudit.threats import THREATS
 
@@ -67,7 +68,7 @@ def transcription(network, clean, label, threat, method, eps, uniform):
 
 
 @pytest.mark.parametrize("method", ["fgsm", "ffgsm", "ifgsm", "mifgsm"])
-@pytest.mark.parametrize("threat", THREATS)
+@pytest.mark.parametrize("threat", THREAT_NAMES)
 def test_step_for_step(threat, method):
     network, samples, _ = rough_problem(count=24)
     for parameter in network.parameters():

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvaudit.audit.confirm import is_allowed
+from cvaudit.choices import PER_ELEMENT_THREATS
 from cvaudit.threats import THREATS, Region
 from cvaudit.threats.interface import sign
 
-every_threat = pytest.mark.parametrize("threat", THREATS.values(), ids=list(THREATS))
+every_threat = pytest.mark.parametrize("threat", [*map(THREATS.get, PER_ELEMENT_THREATS)], ids=PER_ELEMENT_THREATS)
 
 
 @dataclass

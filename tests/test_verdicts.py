@@ -8,8 +8,8 @@ import torch
 from networks import LIN_BREAKS, LIN_LABELS, LIN_SAMPLES, Function, Lin, two_logits
 from torch import nn
 
-from cvaudit.threats.phase import Arc
-from cvaudit.threats.regular import Disc
+from cvaudit.threats.per_element.phase import Arc
+from cvaudit.threats.per_element.regular import Disc
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cvaudit.attacks.loop import Iterate, Optimizer
 from cvaudit.threats import Region
-from cvaudit.threats.phase import turning_slope
+from cvaudit.threats.interface import turning_slope
 
 CUTS = {180: -1 + 0j, 0: 1 + 0j}
 """Where angles wrap, by their degrees: (-pi, pi] and [0, 2 pi)."""

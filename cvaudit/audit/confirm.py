@@ -11,8 +11,6 @@ from cvaudit.models.classifier import Classifier, margins
 from cvaudit.models.device import seeded
 from cvaudit.threats import Region
 
-_ULPS = 4
-"""A point on the region's edge has to be rounded to the model's precision, and may land this far outside."""
 _CLOSE_CALL = 1e-5
 """Of the highest logit. A break this narrow can be undone by rounding in a batch of another size."""
 
@@ -50,12 +48,10 @@ class Judge:
         return confirmed
 
 
-def is_allowed(threat: type[Region], clean: Tensor, points: Tensor, eps: Tensor) -> Tensor:
+def is_allowed(threat: type[Region], clean: Tensor, points: Tensor, eps: Tensor, blur: Tensor | float = 0) -> Tensor:
     """Checked in double precision. NaN is never allowed."""
-    precision = torch.finfo(clean.dtype)
-    clean, points, eps = clean.to(torch.complex128), points.to(torch.complex128), eps.double()[:, None]
-    slack = _ULPS * precision.eps * (clean.abs() + eps) + precision.tiny
-    return (((points - clean).abs() <= eps + slack) & (threat.departure(clean, points) <= slack)).all(1)
+    exact = clean.to(torch.complex128), points.to(torch.complex128), eps.double()[:, None]
+    return threat.allows(*exact, torch.finfo(clean.dtype), blur)
 
 
 def resolution(clean: Tensor) -> Tensor:

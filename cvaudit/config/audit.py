@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, field_validator
 
-from cvaudit.choices import THREAT_NAMES, Attack, Effort, attacks_named
+from cvaudit.choices import THREAT_NAMES, Attack, Effort, Unit, attacks_named
 from cvaudit.config.data import DataOptions
 from cvaudit.config.model import ModelOptions
 from cvaudit.config.options import Device, Listed
 
 MOST_EPSILONS = 200
+DEFAULT_ANGLES = (1.0, 2.0, 5.0, 10.0, 20.0, 45.0, 90.0, 180.0)
 
 _Epsilon = Annotated[float, Field(ge=0, le=1e30, allow_inf_nan=False)]
 _Angle = Annotated[float, Field(ge=0, le=180)]
@@ -20,6 +21,8 @@ class Settings(DataOptions, ModelOptions):
     attacks: Annotated[tuple[str, ...], Listed] = Field(THREAT_NAMES, min_length=1)
     eps: Annotated[tuple[_Epsilon, ...] | None, Listed] = Field(None, min_length=1, max_length=MOST_EPSILONS)
     angles: Annotated[tuple[_Angle, ...] | None, Listed] = Field(None, min_length=1, max_length=MOST_EPSILONS)
+    domain: Literal["kspace"] | None = None
+    axes: Annotated[tuple[int, ...] | None, Listed] = Field(None, min_length=1)
     effort: Effort = Effort.STANDARD
     metric: Literal["auroc"] | None = None
     threshold: FiniteFloat | None = Field(None, gt=0, lt=1)
@@ -47,6 +50,14 @@ class Settings(DataOptions, ModelOptions):
     @classmethod
     def _sort(cls, eps: tuple[float, ...] | None) -> tuple[float, ...] | None:
         return eps and tuple(sorted(set(eps)))
+
+    @field_validator("domain", mode="before")
+    @classmethod
+    def _own_domain_is_none(cls, domain: object) -> object:
+        return None if domain == "data" else domain
+
+    def grid(self, unit: Unit) -> tuple[float, ...] | None:
+        return self.eps if unit == "data" else self.angles
 
     @property
     def chosen_attacks(self) -> list[Attack]:

@@ -7,6 +7,11 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
+from cvaudit.threats.geometry import Geometry
+
+ULPS = 4
+"""A point on the region's edge has to be rounded to the model's precision, and may land this far outside."""
+
 
 @dataclass(frozen=True)
 class Region(ABC):
@@ -23,6 +28,11 @@ class Region(ABC):
 
     clean: Tensor
     eps: Tensor
+
+    @classmethod
+    def on(cls, geometry: Geometry) -> type["Region"]:
+        """This threat for samples of one geometry."""
+        return cls
 
     @classmethod
     @abstractmethod
@@ -65,12 +75,18 @@ class Region(ABC):
         """The change of offset that the paper's one-step rule makes at `point`, for a step of `size` data units."""
         return size * sign(self.slope(point, gradient))
 
-    @staticmethod
-    def departure(clean: Tensor, point: Tensor) -> Tensor:
-        """How far each element is from what the threat must keep, besides the bound eps, in the data's units.
+    @classmethod
+    def allows(cls, clean: Tensor, point: Tensor, eps: Tensor, rounding: torch.finfo, blur: Tensor | float) -> Tensor:
+        """For each sample, in double precision, whether a point that was rounded and blurred lies in the region.
 
         This judges the attacks, so it uses none of the methods above.
         """
+        slack = ULPS * rounding.eps * (clean.abs() + eps) + rounding.tiny + blur
+        return (((point - clean).abs() <= eps + slack) & (cls.departure(clean, point) <= slack)).all(1)
+
+    @staticmethod
+    def departure(clean: Tensor, point: Tensor) -> Tensor:
+        """How far each element is from what the threat must keep, besides the bound eps, in the data's units."""
         return torch.zeros_like(clean.real)
 
     def __getitem__(self, rows: Tensor) -> Self:
@@ -80,6 +96,11 @@ class Region(ABC):
         """Give some samples another eps. `part` lies around the same clean values."""
         for field in fields(self)[1:]:
             getattr(self, field.name).index_copy_(0, rows, getattr(part, field.name))
+
+
+def turning_slope(point: Tensor, gradient: Tensor) -> Tensor:
+    """The loss's derivative with respect to each element's angle."""
+    return (gradient * point.conj()).imag
 
 
 def sign(values: Tensor) -> Tensor:

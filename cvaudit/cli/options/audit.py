@@ -1,6 +1,6 @@
 """The options of `cvaudit.config.audit`."""
 
-from cvaudit.choices import Effort
+from cvaudit.choices import STRUCTURED_THREATS, Effort
 from cvaudit.cli.options.group import Group, Option
 
 ATTACKS = Group(
@@ -9,12 +9,15 @@ ATTACKS = Group(
         Option(
             "attacks",
             "regular, phase, magnitude: our strongest search. THREAT:fgsm, :ffgsm, :ifgsm, :mifgsm: one of the "
-            "paper's attacks. paper: all twelve.",
+            "paper's attacks. paper: all twelve. THREAT:noise: one random draw. "
+            f"{', '.join(STRUCTURED_THREATS)}: structured phase errors.",
             "LIST",
             "regular,phase,magnitude",
         ),
         Option("eps", "How far an element may move, in the data's units.", "LIST", "from the data"),
         Option("angles", "How far a structured threat may turn an element, in degrees.", "LIST", "1 to 180"),
+        Option("domain", "kspace: move the elements of the input's Fourier transform.", "NAME", "data"),
+        Option("axes", "A sample's axes of space or time, counted from 0.", "LIST", "all but channels"),
         Option("effort", f"Of the search: {', '.join(Effort)}.", "EFFORT", "standard"),
         Option("metric", "auroc: also find each sample's worst score. Two classes; costlier.", "NAME"),
         Option("threshold", "Two classes: the probability above which class 1 is the answer.", "P", "0.5"),

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from cvaudit.threats.interface import Region, sign
+from cvaudit.threats.interface import Region, sign, turning_slope
 
 # Radians. An element that may turn all the way round overshoots its best angle if it takes its whole arc in a step.
 _LONGEST_STRIDE = 0.6
@@ -70,11 +70,6 @@ class Arc(Region):
     @staticmethod
     def departure(clean: Tensor, point: Tensor) -> Tensor:
         return (point.abs() - clean.abs()).abs()
-
-
-def turning_slope(point: Tensor, gradient: Tensor) -> Tensor:
-    """The loss's derivative with respect to each element's angle."""
-    return (gradient * point.conj()).imag
 
 
 def _dot(one: Tensor, other: Tensor) -> Tensor:
