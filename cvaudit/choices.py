@@ -33,6 +33,7 @@ class InputForm(StrEnum):
     COMPLEX = "complex"
     RE_IM = "re-im"
     INTERLEAVED = "interleaved"
+    RE_IM_LAST = "re-im-last"
     MAG_PHASE = "mag-phase"
     MAGNITUDE = "magnitude"
 

@@ -14,9 +14,14 @@ _FORMS: dict[InputForm, Callable[[Tensor], Tensor]] = {
     InputForm.COMPLEX: torch.clone,
     InputForm.RE_IM: lambda z: torch.cat([z.real, z.imag], 1),
     InputForm.INTERLEAVED: lambda z: torch.stack([z.real, z.imag], 2).flatten(1, 2),
+    InputForm.RE_IM_LAST: lambda z: torch.stack([z.real, z.imag], -1),
     InputForm.MAG_PHASE: lambda z: torch.cat([z.abs(), z.angle()], 1),
     InputForm.MAGNITUDE: torch.abs,
 }
+
+
+class ChannelMismatch(InputError):
+    """The declared normalisation is for another number of channels."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,10 @@ class InputAdapter:
         return x if x.is_complex() else x.to(self.dtype)
 
     def _normalise(self, x: Tensor) -> Tensor:
-        if {len(self.mean), len(self.std)} - {1, x.shape[1]}:
-            raise InputError(f"--input-mean and --input-std take one value, or one for each of {x.shape[1]} channels.")
-        per_channel = (-1, *[1] * (x.ndim - 2))
+        axis = x.ndim - 1 if self.form == InputForm.RE_IM_LAST else 1
+        if {len(self.mean), len(self.std)} - {1, channels := x.shape[axis]}:
+            raise ChannelMismatch(
+                f"--input-mean and --input-std take one value, or one for each of {channels} channels."
+            )
+        per_channel = (-1, *[1] * (x.ndim - 1 - axis))
         return (x - self.mean.view(per_channel)) / self.std.view(per_channel)
