@@ -92,6 +92,12 @@ def program_kind(path: Path) -> str | None:
     return next((kind for record, kind in _PROGRAMS.items() if record in records), None)
 
 
+def is_from_torch_save(path: Path) -> bool:
+    """Going by its first bytes, which any other ZIP archive shares."""
+    with path.open("rb") as file:
+        return _OLD_MAGIC in file.read(32) or _is_zip(path)
+
+
 def _is_zip(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == _ZIP_MAGIC
@@ -112,6 +118,11 @@ def _stand_in(name: str) -> type[Sealed]:
     return type("Sealed", (Sealed,), {"name": name})
 
 
+def _persistent(key: Any) -> Any:
+    """The format from before PyTorch 1.6 also gives a module's class in this way."""
+    return key[1] if key[0] == "module" else _stand_in("storage")(key)
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type[Sealed]:
         module = module.replace("__builtin__", "builtins").replace("numpy.core.", "numpy._core.")
@@ -120,8 +131,8 @@ class _Unpickler(pickle.Unpickler):
     def load(self) -> Any:
         # Storages wait too, so that the pickle's instructions never have a real object to work on.
         read_storage = getattr(self, "persistent_load", None)
-        self.persistent_load = _stand_in("storage")  # type: ignore[method-assign, assignment]
-        storage = {"storage": lambda key: read_storage(key) if read_storage and key[0] == "storage" else key[1]}
+        self.persistent_load = _persistent  # type: ignore[method-assign]
+        storage = {"storage": read_storage}
         return _Maker(_get_allowed_globals() | _MAKERS | storage).make(super().load())
 
 

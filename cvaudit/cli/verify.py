@@ -13,6 +13,9 @@ def verify(
     checkpoint: Annotated[Path | None, typer.Option(metavar="PATH", help="If it has moved.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="PATH", help="If it has moved.")] = None,
     model: Annotated[str | None, typer.Option(metavar="SPEC", help="If it has moved.")] = None,
+    trust_checkpoint: Annotated[
+        bool, typer.Option("--trust-checkpoint", help="Load a checkpoint that can run code, as the audit did.")
+    ] = False,
     device: Annotated[str, typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")] = "auto",
 ) -> None:
     """Load an audit's model and data again, and check every saved break. Runs the audit's --model code."""
@@ -21,7 +24,8 @@ def verify(
     if model and ".py:" in model:
         model = str(Path(model).absolute())
     moved = {"checkpoint": checkpoint and checkpoint.absolute(), "data": data and data.absolute(), "model": model}
-    result = verify_audit(folder.absolute(), {key: value for key, value in moved.items() if value} | {"device": device})
+    given = {key: value for key, value in moved.items() if value}
+    result = verify_audit(folder.absolute(), given | {"device": device, "trust_checkpoint": trust_checkpoint})
     if result.problems:
         print("The evidence does not hold:", *result.problems, sep="\n  ")
         raise typer.Exit(ExitCode.RULE_FAILED)

@@ -1,5 +1,6 @@
 """Which model to load, and how to call it."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from pydantic import Field, FiniteFloat
 
 from cvaudit.choices import InputForm
 from cvaudit.config.options import Listed, Options, Positive
+from cvaudit.errors import InputError
 
 
 class CallOptions(Options):
@@ -21,3 +23,13 @@ class CallOptions(Options):
 class ModelOptions(CallOptions):
     checkpoint: Path
     model: str | None = None
+    weights_key: str | None = None
+    trust_checkpoint: bool | None = None
+
+
+def split_model(spec: str) -> tuple[str, str, str]:
+    """`--model` as its source, its name, and its arguments in their parentheses, if it has any."""
+    if not (parts := re.fullmatch(r"(.+?):([\w.-]+)\s*(\(.*\))?", spec.strip(), re.DOTALL)):
+        forms = "FILE.py:NAME, MODULE:NAME, timm:NAME or torchvision:NAME"
+        raise InputError(f"--model: expected {forms}, then any arguments in parentheses, but it is '{spec}'.")
+    return parts[1], parts[2], parts[3] or ""

@@ -1,7 +1,8 @@
 """Making a network a function of flat complex samples, by trying what it takes."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import torch
@@ -10,44 +11,96 @@ from torch import Tensor, nn
 from cvaudit.choices import InputForm
 from cvaudit.config.model import CallOptions
 from cvaudit.errors import InputError
+from cvaudit.models.batching import batchings, quickened
 from cvaudit.models.classifier import Function, ModelFailure, blaming_model, in_batches_of
 from cvaudit.models.device import weight_dtype
-from cvaudit.models.inputs import InputAdapter
-from cvaudit.models.outputs import as_scores
+from cvaudit.models.inputs import ChannelMismatch, InputAdapter
+from cvaudit.models.modes import evaluating, unwrapped
+from cvaudit.models.outputs import as_logits, as_scores, kind_of
 
 Draw = Callable[[int], tuple[Tensor, Tensor]]
 """Gives at most so many samples, in their stored shape and on the network's device, and their labels."""
+
+_MOST_SAMPLES, _MOST_ELEMENTS, _BATCH_SIZE = 256, 2**23, 16
+"""For comparing input forms."""
+
+
+class _Unfit(Exception):
+    """Its arguments are the network's refusals, one for each shape that it was offered."""
 
 
 def fit_to_data(network: nn.Module, draw: Draw, settings: CallOptions, names: str) -> Function:
     """Returns the function that gives the network's scores. `names` are those of model and data, for messages.
 
-    Files often leave out a lone channel axis, so a network that refuses the stored shape is offered one.
+    The network is left as it was found. One that is in training mode is in eval mode for the length of each call.
     """
-    example = draw(1)[0][0]
+    network, example = unwrapped(network), draw(1)[0][0]
+    try:
+        return _fit(network, example, settings)
+    except _Unfit as unfit:
+        samples = draw(max(2, min(_MOST_SAMPLES, _MOST_ELEMENTS // example.numel())))
+        raise InputError(f"{names}: {_explain(network, *samples, settings, *unfit.args)}") from unfit.args[0]
+
+
+def _fit(network: nn.Module, example: Tensor, settings: CallOptions) -> Function:
+    """Files often leave out a lone channel axis, or have one too many, so both are offered after the stored shape."""
     mean, std = example.real.new_tensor(settings.input_mean), example.real.new_tensor(settings.input_std)
     normalises = any(settings.input_mean) or set(settings.input_std) != {1}
+    is_training = any(getattr(layer, "training", False) for layer in network.modules())
+    call = partial(_in_eval_mode, network) if is_training else network
+    stored, flat = tuple(example.shape), example.reshape(1, -1)
     refusals = []
-    for shape in (tuple(example.shape), (1, *example.shape)):
+    for shape in (stored, (1, *stored), *[stored[1:]] * (stored[0] == 1 < len(stored))):
         adapter = InputAdapter(shape, settings.input, mean, std, normalises, weight_dtype(network))
-        scores: Function = partial(_scores, network, adapter, settings.output)
-        if size := _exported_batch_size(network):
-            scores = partial(in_batches_of, size, scores)
-        try:
-            for count in (2, 3):  # a layer may take a batch of one particular size for a lone sample's channels
-                scores(example.reshape(1, -1).expand(count, -1))
-        except InputError as error:
-            refusals.append(error)
-        else:
-            return partial(_even_alone, scores)
-    raise InputError(f"{names}: {_explain(settings.input, *refusals)}")
+        errors = []
+        for scores in batchings(network, partial(_scores, call, adapter, settings.output)):
+            try:
+                _try(scores, flat)
+            except InputError as error:
+                errors.append(error)
+            else:
+                return partial(_even_alone, quickened(scores, torch.cat([flat, 1j * flat.roll(1)])))
+        refusals.append(next((error for error in errors if not isinstance(error, ModelFailure)), errors[0]))
+    raise _Unfit(*refusals)
 
 
-def _scores(network: nn.Module, adapter: InputAdapter, selector: tuple[str, ...], points: Tensor) -> Tensor:
+def _in_eval_mode(network: nn.Module, x: Tensor) -> object:
+    with evaluating(network):
+        return network(x)
+
+
+def _scores(
+    network: Callable[[Tensor], object], adapter: InputAdapter, selector: tuple[str, ...], points: Tensor
+) -> Tensor:
     x = adapter(points)
     with blaming_model(f"on {str(x.dtype).removeprefix('torch.')} input shaped {tuple(x.shape)}"):
         output = network(x)
     return as_scores(output, len(points), selector)
+
+
+@torch.no_grad()
+def _try(scores: Function, sample: Tensor) -> None:
+    with _noting_casts() as casts:
+        for count in (2, 3):  # a layer may take a batch of one particular size for a lone sample's channels
+            scores(sample.expand(count, -1))
+        pair = sample.expand(2, -1)
+        if casts() and torch.equal(scores(pair), scores(torch.complex(pair.real, pair.real.flip(1) - pair.imag))):
+            raise ModelFailure(
+                "The model casts its complex input to real, which drops the imaginary part "
+                "(if that is meant, take `.real` in its forward)."
+            )
+
+
+@contextmanager
+def _noting_casts() -> Iterator[Callable[[], bool]]:
+    """Yields whether a complex tensor was cast to real. PyTorch only warns of that, and by default only once."""
+    before = torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield lambda: any("discards the imaginary part" in str(warning.message) for warning in caught)
+    finally:
+        torch.set_warn_always(before)
 
 
 def _even_alone(scores: Function, points: Tensor) -> Tensor:
@@ -59,18 +112,30 @@ def _even_alone(scores: Function, points: Tensor) -> Tensor:
     return scores(points)
 
 
-def _exported_batch_size(network: nn.Module) -> int | None:
-    """The only one that a module from `torch.export` takes, unless it was exported for any."""
-    graphs = [module.graph for module in network.modules() if isinstance(module, torch.fx.GraphModule)]
-    inputs = [node.meta.get("val") for graph in graphs for node in graph.find_nodes(op="placeholder")]
-    size = inputs[0].shape[0] if inputs and isinstance(inputs[0], Tensor) else None
-    return size if isinstance(size, int) else None
-
-
-def _explain(form: InputForm, as_stored: InputError, with_channel: InputError) -> str:
-    if not isinstance(as_stored, ModelFailure):
-        return str(as_stored)
-    forms = ", ".join(other for other in InputForm if other != InputForm.COMPLEX)
-    fix = f"If it takes real channels, choose an --input: {forms}." if form == InputForm.COMPLEX else "Check --input."
-    also = "" if isinstance(with_channel, ModelFailure) else f" With a channel axis added, it ran. {with_channel}"
-    return f"{as_stored} {fix}{also}"
+def _explain(
+    network: nn.Module, samples: Tensor, labels: Tensor, settings: CallOptions, refusal: InputError, *others: InputError
+) -> str:
+    if not isinstance(refusal, ModelFailure | ChannelMismatch):
+        return str(refusal)
+    remarks = [f"With another channel axis, it ran. {other}" for other in others if type(other) is InputError]
+    findings: list[str] = []
+    seen: list[Tensor] = []
+    for form in [form for form in InputForm if form != settings.input]:
+        try:
+            scores = _fit(network, samples[0], settings.model_copy(update={"input": form}))
+            with torch.no_grad():
+                table = torch.cat([scores(batch) for batch in samples.flatten(1).split(_BATCH_SIZE)])
+        except (_Unfit, InputError) as unfit:
+            ran = [error for error in unfit.args if "--output" in str(error)]
+            remarks += [f"With --input {form}, it ran. {error}" for error in ran]
+            continue
+        if form != InputForm.INTERLEAVED or not any(torch.equal(table, other) for other in seen):
+            correct = as_logits(kind_of(table), torch.clone)(table).argmax(1) == labels
+            findings.append(f"--input {form} ({correct.float().mean():.1%})")
+        seen.append(table)
+    if findings:
+        choices = f"These fit, with their clean accuracy on {len(labels)} samples: {', '.join(findings)}."
+        return f"{refusal} Name the input form that it was trained on. {choices}"
+    shape = tuple(samples.shape[1:])
+    advice = f"No --input form makes samples shaped {shape} fit. Check that this is the model's data, and its size."
+    return f"{refusal} {remarks[0] if remarks else advice}"

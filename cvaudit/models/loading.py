@@ -1,84 +1,81 @@
-"""Building the user's network and putting the checkpoint's weights into it."""
+"""From a checkpoint, and the options that go with it, to a network that is ready to audit."""
 
-import re
-from contextlib import suppress
+import hashlib
+import sys
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from cvaudit.config.model import ModelOptions
 from cvaudit.errors import InputError
 from cvaudit.files import sha256_of
-from cvaudit.models.checkpoint import read_checkpoint
-from cvaudit.usercode import blaming, import_named, source_sha256
+from cvaudit.models.checkpoint import Checkpoint, read_checkpoint
+from cvaudit.models.factory import Factory
+from cvaudit.models.filling import Misfit, fill
+from cvaudit.models.modes import fix_in_eval_mode, unwrapped
+from cvaudit.models.resemblance import command_to_try, looks_like
+from cvaudit.models.trusted import load_trusted
+from cvaudit.usercode import source_sha256
 
-_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
-"""What DataParallel and torch.compile put before every key."""
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
 class LoadedModel:
     network: nn.Module
-    """On the CPU, in eval mode, with its parameters frozen."""
+    """In eval mode, with its parameters frozen."""
     checkpoint_sha256: str
     source_sha256: str | None
-    """Of the file that `--model` names."""
+    """Of the file that `--model` names, or of the user's files that define a pickled module's classes."""
     class_names: list[str] | None
+    """In the order of the network's outputs, if the checkpoint has them."""
 
 
-def load_model(options: ModelOptions) -> LoadedModel:
-    path, factory = options.checkpoint, options.model
-    checkpoint = read_checkpoint(path)
-    description = checkpoint.description
+def load_model(options: ModelOptions, device: torch.device = _CPU) -> LoadedModel:
+    """Name the device here: `.to()` does not move the constants of a traced or exported network."""
+    path = options.checkpoint
     with torch.device("cpu"):
-        if factory is not None:
-            network, source = _build(factory)
-        elif description is not None:
-            network, source = description.build(), None
-        else:
-            raise InputError(
-                f"{path}: this holds weights, but not the network that they belong to. "
-                "Name the class or function that builds it: --model FILE.py:NAME."
-            )
-    _fill(network, checkpoint.weights, f"{path} does not fit {factory or 'its own architecture'}")
-    with suppress(NotImplementedError):  # an exported module is fixed in the mode that it was exported in
-        network.eval()
-    network.requires_grad_(False)
-    return LoadedModel(network, sha256_of(path), source, description.class_names if description else None)
+        factory = Factory.named(options.model) if options.model else None
+        code = factory.module if factory else None
+        run = partial(load_trusted, device=device, code=code) if options.trust_checkpoint else None
+        checkpoint = read_checkpoint(path, options.weights_key, run)
+        try:
+            network = _network(checkpoint, factory, options)
+        except Misfit as error:
+            raise InputError(f"{path} does not fit {options.model or 'its own architecture'}: {error}") from error
+    fix_in_eval_mode(network, str(path))
+    for parameter in network.parameters():
+        parameter.requires_grad_(False)
+    is_pickled = checkpoint.network is not None and factory is None
+    source = _classes_sha256(network) if is_pickled else source_sha256(code) if code else None
+    return LoadedModel(network.to(device), sha256_of(path), source, checkpoint.class_names)
 
 
-def _build(factory: str) -> tuple[nn.Module, str | None]:
-    builder, module = import_named(factory, "--model")
-    with blaming("--model", f"calling {factory} without arguments"):
-        network = builder if isinstance(builder, nn.Module) else builder()
-    if not isinstance(network, nn.Module):
-        raise InputError(f"--model: {factory} gave a {type(network).__name__}, not a torch.nn.Module.")
-    return network, source_sha256(module)
+def _network(checkpoint: Checkpoint, factory: Factory | None, options: ModelOptions) -> nn.Module:
+    if checkpoint.network is not None:
+        whole = unwrapped(checkpoint.network)
+        if factory is None or factory.is_class_of(whole):
+            return whole
+    if factory is not None:
+        network = unwrapped(factory.build(checkpoint.weights))
+    elif checkpoint.description is not None:
+        network = checkpoint.description.build()
+    else:
+        command = command_to_try(options.checkpoint, checkpoint.weights, getattr(options, "data", "DATA"))
+        raise InputError(
+            f"{options.checkpoint}: this holds weights, but not the network that they belong to. They look like "
+            f"{looks_like(checkpoint.weights)}. Name the class or function that builds it with --model FILE.py:NAME. "
+            f"Try: {command}"
+        )
+    fill(network, checkpoint.weights)
+    return network
 
 
-def _fill(network: nn.Module, weights: dict[str, Any], mismatch: str) -> None:
-    """Load every weight, whole, or refuse."""
-    slots = network.state_dict(keep_vars=True)
-    if not weights.keys() & slots.keys() and len({_WRAPPERS.sub("", key) for key in weights}) == len(weights):
-        weights = {_WRAPPERS.sub("", key): weight for key, weight in weights.items()}
-    for key in weights.keys() & slots.keys():
-        # Strict loading reports success here, and keeps only the real part.
-        if isinstance(weights[key], Tensor) and weights[key].is_complex() and not slots[key].is_complex():
-            raise InputError(f"{mismatch}: '{key}' is complex, but the layer is real. Check --model.")
-    try:
-        missing, unexpected = network.load_state_dict(weights, strict=False)
-    except RuntimeError as error:
-        first = str(error).splitlines()[:2][-1].strip()
-        raise InputError(f"{mismatch}: {first} Check --model.") from error
-    # safetensors stores a weight that two layers share under one of its names.
-    filled = {id(slots[key]) for key in weights.keys() & slots.keys()}
-    missing = [key for key in missing if id(slots[key]) not in filled]
-    problems = [
-        f"{len(keys)} {what}, such as '{keys[0]}'"
-        for keys, what in ((missing, "of the network's weights are missing"), (unexpected, "weights have no place"))
-        if keys
-    ]
-    if problems:
-        raise InputError(f"{mismatch}: {'; '.join(problems)}. Check --model.")
+def _classes_sha256(network: nn.Module) -> str | None:
+    """A pickle holds no code, so the same file is another model once its classes are edited."""
+    modules = {sys.modules.get(type(layer).__module__) for layer in network.modules()}
+    own = [m for m in modules if m and "-packages" not in str(getattr(m, "__file__", ""))]
+    hashes = sorted(filter(None, map(source_sha256, own)))
+    return hashlib.sha256("".join(hashes).encode()).hexdigest() if len(hashes) > 1 else next(iter(hashes), None)
