@@ -82,9 +82,9 @@ def set_up(settings: Settings) -> Iterator[Bench]:
     device = choose_device(settings.device)
     with open_dataset(settings) as whole, seeded(settings.seed, device):
         dataset = whole.subset(settings.limit or len(whole), settings.seed)
-        model = load_model(settings)
+        model = load_model(settings, device)
         facts = survey(dataset)
-        network = model.network.to(device)
+        network = model.network
         with full_precision(), differentiable(network):
             feed = Feed(dataset, device, weight_dtype(network))
             scores = fit_to_data(network, partial(_draw, feed), settings, f"{settings.checkpoint} on {dataset.path}")

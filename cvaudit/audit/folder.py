@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from cvaudit.audit.examples import EXAMPLES_NAME, examples_audit_id
 from cvaudit.config.audit import Settings
 from cvaudit.config.data import DataOptions
+from cvaudit.config.model import split_model
 from cvaudit.errors import InputError
 from cvaudit.files import writing_into
 from cvaudit.results.summary import SUMMARY_NAME, DataRecord, ModelRecord, read_summary
@@ -20,7 +21,7 @@ _INCIDENTAL = _FILES | _OUTPUTS | {"batch_size", "device", "eager"}
 
 
 def audit_id(settings: Settings, model: ModelRecord, data: DataRecord) -> str:
-    factory = settings.model and settings.model.rpartition(":")[2]
+    factory = settings.model and "".join(split_model(settings.model)[1:])
     # Options that are not set are left out, so that adding one to cvaudit leaves every audit its id.
     options = {"limit": None} | settings.model_dump(mode="json", exclude=_INCIDENTAL, exclude_none=True)
     identity = [options, factory, model.checkpoint_sha256, model.source_sha256, data.sha256]

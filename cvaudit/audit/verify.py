@@ -33,7 +33,8 @@ def verify_audit(folder: Path, given: Mapping[str, Any]) -> Verification:
     with reading_examples(folder) as examples:
         if examples.audit_id != summary.audit_id:
             raise InputError(f"{folder}: {EXAMPLES_NAME} is from another audit. Run this one with --save-examples.")
-        settings = Settings.load({**summary.settings, "device": "auto", "batch_size": None, **given})
+        here = {"device": "auto", "batch_size": None, "trust_checkpoint": None}  # a summary must never grant trust
+        settings = Settings.load({**summary.settings, **here, **given})
         origin = examples.working_folder if examples.working_folder.is_dir() else Path.cwd()
         with chdir(origin), set_up(settings) as bench:
             _require_same_inputs(bench, summary)
@@ -48,7 +49,7 @@ def _require_same_inputs(bench: Bench, summary: Summary) -> None:
     settings, now, then = bench.settings, bench.model_record, summary.model
     for path, option, same in (
         (settings.checkpoint, "--checkpoint", now.checkpoint_sha256 == then.checkpoint_sha256),
-        (settings.model, "--model", now.source_sha256 == then.source_sha256),
+        (settings.model or "The code of the network's classes", "--model", now.source_sha256 == then.source_sha256),
         (settings.data, "--data", bench.data_record.sha256 == summary.data.sha256),
     ):
         if not same:
