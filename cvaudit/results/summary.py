@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from cvaudit.errors import InputError, describe
+from cvaudit.errors import InputError
 from cvaudit.files import replacing, require_file
 
 SCHEMA_VERSION = 1
@@ -74,6 +74,9 @@ class DataRecord(_Record):
     groups_key: str | None = None
     preprocessing: list[str] = []
 
+    def class_name(self, label: int) -> str:
+        return self.class_names[label] if self.class_names and 0 <= label < len(self.class_names) else str(label)
+
 
 class PerSample(_Record):
     id: list[int]
@@ -92,6 +95,31 @@ class PerSample(_Record):
 
     None for any other row, and for a sample whose search cannot be trusted.
     """
+
+
+class Check(_Record):
+    """One limit of one rule of a policy."""
+
+    rule: int
+    """Its position in the policy, from 1."""
+    attack: str
+    eps: float
+    unit: Literal["data", "degrees"]
+    metric: str
+    class_name: str | None
+    """Of a recall. Where the rule is about every class, the one with the smallest margin."""
+    kind: Literal["min", "min_lower", "max_drop"]
+    value: float
+    """The figure, the lower end of its interval, or its drop from the baseline."""
+    limit: float
+    margin: float
+    """Negative where the limit is passed."""
+    outcome: Literal["pass", "fail", "inconclusive"]
+
+
+class GateRecord(_Record):
+    checks: list[Check]
+    notes: list[str]
 
 
 class Summary(_Record):
@@ -114,6 +142,8 @@ class Summary(_Record):
     device: str
     model: ModelRecord
     data: DataRecord
+    gate: GateRecord | None = None
+    """With `run --policy`: its verdict, for the reports. `cvaudit gate` never reads it."""
     per_sample: PerSample
 
 
@@ -122,8 +152,10 @@ class _Version(BaseModel):
 
 
 def write_summary(summary: Summary, path: Path) -> None:
+    """Indented for reading, except for `per_sample`, which would take a line for each number."""
+    head = summary.model_dump_json(indent=1, exclude={"per_sample"}).removesuffix("\n}")
     with replacing(path) as scratch:
-        scratch.write_text(summary.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        scratch.write_text(f'{head},\n "per_sample": {summary.per_sample.model_dump_json()}\n}}\n', encoding="utf-8")
 
 
 def read_summary(path: Path) -> Summary:
@@ -134,4 +166,14 @@ def read_summary(path: Path) -> Summary:
             raise InputError(f"{path}: this summary has schema version {version}, from a newer cvaudit. Upgrade it.")
         return Summary.model_validate_json(text)
     except ValidationError as error:
-        raise InputError(f"{path}: this is not a cvaudit summary ({describe(error)}).") from error
+        problem = error.errors()[0]
+        cause = ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
+        raise InputError(f"{path}: this is not the summary of a finished audit ({cause}). Run it again.") from error
+
+
+def json_schema() -> dict[str, JsonValue]:
+    """What docs/summary.schema.json holds."""
+    schema = Summary.model_json_schema()
+    schema["required"].insert(0, "schema_version")
+    schema["properties"]["schema_version"] = {"const": SCHEMA_VERSION}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
