@@ -1,6 +1,7 @@
 """Files that earlier releases wrote still open, whole."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,6 @@ import torch
 from cvaudit.config.model import ModelOptions
 from cvaudit.errors import InputError
 from cvaudit.models.loading import load_model
-from cvaudit.reports.terminal import render
 from cvaudit.results.summary import read_summary
 
 STORED = Path(__file__).with_name("stored")
@@ -19,7 +19,14 @@ def test_summary_version_1():
     summary = read_summary(STORED / "audit-1/summary.json")
     stored = json.loads((STORED / "audit-1/summary.json").read_text())
     assert summary.model_dump(mode="json", exclude_unset=True) == stored
-    assert "Clean accuracy" in str(render(summary).renderables[1])
+
+
+def test_summary_version_1_can_be_reported_gated_and_compared(cli):
+    shutil.copytree(STORED / "audit-1", "old")
+    Path("policy.yaml").write_text("rules: [{attack: regular, eps: 0.1, min: 0.8, max_drop: 0}]")
+    assert "83.3" in cli("report", "old").stdout
+    assert cli("gate", "old", "--policy", "policy.yaml", "--baseline", "old").code == 0
+    assert "phase: no detectable difference" in cli("compare", "old", "old").stdout
 
 
 def test_a_newer_summary_is_refused_by_name(tmp_path):

@@ -9,11 +9,12 @@ from cvaudit.cli.options.audit import ATTACKS, RESULTS, RUNNING
 from cvaudit.cli.options.data import DATA
 from cvaudit.cli.options.group import taking
 from cvaudit.cli.options.model import MODEL
-from cvaudit.cli.process import even_if_unread, importing
+from cvaudit.cli.process import importing
 from cvaudit.errors import ExitCode
 
 if TYPE_CHECKING:
     from cvaudit.config.audit import Settings
+    from cvaudit.results.agreement import Audit
 
 
 @taking(DATA, MODEL, ATTACKS, RESULTS, RUNNING)
@@ -28,20 +29,40 @@ def run(
 
 
 def audit_and_report(settings: "Settings") -> ExitCode:
-    from rich.console import Console
-
-    from cvaudit.cli.progress import progress_bar
+    from cvaudit.cli.output import show
+    from cvaudit.reports.files import PAGE_NAME
     from cvaudit.reports.terminal import render
+    from cvaudit.results.gate import exit_code
 
-    with progress_bar("Auditing") as advance:
+    audit = conduct(settings)
+    summary = audit.summary
+    show(render(summary), f"Wrote {audit.path}", f"Report: {audit.path.with_name(PAGE_NAME)}")
+    if summary.gate:
+        return exit_code(summary.gate)
+    return ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE
+
+
+def conduct(settings: "Settings", title: str = "Auditing") -> "Audit":
+    """Run the audit, judge it by its policy, and write its reports. `compare` and `demo` do this for each model."""
+    from cvaudit.cli.progress import progress_bar
+    from cvaudit.reports.files import require_replaceable, write_reports
+    from cvaudit.results.agreement import Audit
+    from cvaudit.results.metrics import Metrics
+    from cvaudit.results.planning import plan
+    from cvaudit.results.summary import write_summary
+
+    settings, gate = plan(settings)
+    if settings.out and not settings.overwrite:
+        require_replaceable(settings.out)
+    with progress_bar(title) as advance:
         with importing():
             from cvaudit.audit.run import run_audit
 
         summary, path = run_audit(settings, advance)
-    console = Console(markup=False, emoji=False, highlight=False)
-    with console.capture() as report:
-        console.print(render(summary))
-        console.print(f"\nWrote {path}", soft_wrap=True)
-    with even_if_unread():
-        print(report.get(), end="")
-    return ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE
+    try:
+        if gate:
+            summary = summary.model_copy(update={"gate": gate.judge(Audit(path, Metrics(summary)))})
+            write_summary(summary, path)
+    finally:  # an audit that the gate refuses still has its reports
+        write_reports(summary, path.parent)
+    return Audit(path, Metrics(summary))

@@ -49,6 +49,7 @@ class Drawing(NamedTuple):
 @dataclass(frozen=True)
 class Figure:
     file_name: str
+    """Empty for one that gets no file of its own."""
     drawings: Sequence[Drawing]
     columns: int = 2
 
@@ -60,6 +61,8 @@ Block = Table | Note | Facts | Figure
 class Section:
     title: str
     blocks: Sequence[Block]
+    holds_data: bool = False
+    """Whether it shows the user's samples, which stay out of Markdown: that gets pasted into pull requests."""
 
 
 @dataclass(frozen=True)

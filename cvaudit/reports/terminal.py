@@ -1,76 +1,85 @@
-"""The report for a terminal of 80 columns."""
+"""Reports for a terminal of 80 columns."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Group, RenderableType
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
-from cvaudit.results.summary import Diagnostic, Row, Summary
+from cvaudit.reports.audit import audit_digest
+from cvaudit.reports.blocks import Block, Cell, Facts, Note, Table
+from cvaudit.reports.text import printable
+from cvaudit.results.metrics import Metrics
+from cvaudit.results.summary import Summary
+
+_COLUMNS = 80
+_STYLES = {"plain": "", "quiet": "dim", "good": "bold green", "bad": "bold red", "doubt": "bold yellow"}
 
 
 def render(summary: Summary) -> Group:
-    return Group(*_parts(summary))
+    return render_blocks(audit_digest(Metrics(summary)))
 
 
-def _parts(summary: Summary) -> Iterator[RenderableType]:
-    settings = summary.settings
-    yield Text.assemble((str(settings["checkpoint"]), "bold"), " on ", (str(settings["data"]), "bold"))
-    accuracy = summary.clean_correct / summary.samples
-    yield Text(f"Clean accuracy {accuracy:.1%} ({summary.clean_correct:,} of {summary.samples:,} samples)")
-    for title, rows in groupby(sorted(summary.results, key=_table_title), _table_title):
-        yield Text()
-        yield _table(title, list(rows), summary)
-    yield Text()
-    yield Text("Robust accuracy in %, and in brackets as a share of the clean accuracy.", "dim")
-    yield Text("Each is an upper bound: no break was found with this effort.", "dim")
-    yield Text(f"dB is against the data's RMS of {summary.data.rms:.4g}.", "dim")
-    yield Text(f"Samples are '{summary.data.data_key}', and labels '{summary.data.labels_key}'.", "dim")
-    if steering := summary.steering:
-        extras = f" ({', '.join(steering.extras)})" if steering.extras else ""
-        guide = "the model itself" if steering.path == "eager" else f"a {steering.path} copy{extras}"
-        yield Text(f"Gradients came from {guide}: {steering.reason}.", "dim")
-    for degrees in summary.model.branch_cuts:
-        yield Text(f"The output jumps where the phase wraps at {degrees} degrees; the search uses that.", "dim")
-    if summary.status == "inconclusive":
-        yield Text("\nInconclusive: figures marked ? leave out samples that could not be judged.", "bold yellow")
-    yield from map(_diagnostic, summary.diagnostics)
+def render_blocks(blocks: Iterable[Block]) -> Group:
+    """With an empty line between blocks, except between notes of one tone. Figures are left out."""
+    parts: list[RenderableType] = []
+    previous: object = None
+    for block in blocks:
+        kind = block.tone if isinstance(block, Note) and not block.lead else block
+        for part in _parts(block):
+            parts += [Text(), part] if parts and (kind != previous or isinstance(block, Table)) else [part]
+        previous = kind
+    return Group(*parts)
 
 
-def _table_title(row: Row) -> str:
-    return "Strongest search" if row.attack == row.threat else f"The paper's {row.threat} attacks"
+def _parts(block: Block) -> Iterator[RenderableType]:
+    match block:
+        case Note(lead=""):
+            yield Text(printable(block.text), _STYLES[block.tone])
+        case Note():
+            yield Text.assemble((printable(block.lead), _STYLES[block.tone] or "bold"), " ", printable(block.text))
+        case Facts():
+            grid = RichTable.grid(padding=(0, 2))
+            grid.add_column(overflow="fold")
+            grid.add_column(overflow="fold")
+            for label, cell in block.items:
+                grid.add_row(Text(printable(label)), _cell(cell._replace(aside=cell.aside and f"({cell.aside})")))
+            yield grid
+        case Table():
+            yield from _tables(block)
 
 
-def _table(title: str, rows: list[Row], summary: Summary) -> Table:
-    """At most four attacks wide, however many epsilons long."""
-    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, show_edge=False)
-    table.pad_edge, table.padding, table.min_width = False, (0, 0, 0, 1), len(title)
-    attacks = list(dict.fromkeys(row.attack for row in rows))
-    for heading in ("eps", "dB", *(attack.rpartition(":")[2] for attack in attacks)):
-        table.add_column(heading, justify="right", overflow="fold")
-    for eps, group in groupby(sorted(rows, key=lambda row: row.eps), lambda row: row.eps):
-        level = list(group)
-        decibels = "" if level[0].eps_db is None else f"{level[0].eps_db:.1f}"
-        table.add_row(f"{eps:g}", decibels, *(_cell(row, summary) for row in level))
-    return table
+def _tables(table: Table) -> Iterator[RenderableType]:
+    """Columns of figures with intervals that would not fit go on in a further table, beside the same keys."""
+    columns = []
+    for heading, *cells in zip(table.headings, *table.rows, strict=True):
+        aside_width = max(len(cell.aside) for cell in cells)
+        columns.append([Text(printable(heading)), *(_cell(cell, aside_width) for cell in cells)])
+    keys, part = columns[: table.keys], columns[: table.keys]
+    for column in columns[table.keys :]:
+        if len(part) > len(keys) and _width([*part, column]) > _COLUMNS and table.rows[0][-1].aside:
+            yield _table(table, part)
+            part = [*keys]
+        part.append(column)
+    yield _table(table, part)
 
 
-def _cell(row: Row, summary: Summary) -> Text:
-    normalised = f"({_percent(row.robust, summary.clean_correct)})"
-    mark = "?" if row.inconclusive else ""
-    return Text.assemble((mark, "bold yellow"), _percent(row.robust, summary.samples), (f"{normalised:>8}", "dim"))
+def _table(table: Table, columns: list[list[Text]]) -> RenderableType:
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for number, (heading, *_) in enumerate(columns):
+        is_text = number < table.keys and heading.plain not in ("eps", "dB", "degrees")
+        shown.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for row in zip(*(column[1:] for column in columns), strict=True):
+        shown.add_row(*row)
+    return Group(Text(printable(table.title), "bold"), shown) if table.title else shown
 
 
-def _percent(count: int, total: int) -> str:
-    """Never 100.0 unless it is all of them."""
-    if not total:
-        return "-"
-    return f"{100 * count / total if count == total else min(100 * count / total, 99.9):.1f}"
+def _width(columns: list[list[Text]]) -> int:
+    return sum(max(cell_len(text.plain) for text in column) + 2 for column in columns) - 2
 
 
-def _diagnostic(diagnostic: Diagnostic) -> Text:
-    count = diagnostic.samples
-    scope = "" if count is None else f" ({count:,} sample{'' if count == 1 else 's'})"
-    return Text.assemble("\n", (f"{diagnostic.code}{scope}: ", "yellow"), diagnostic.message)
+def _cell(cell: Cell, aside_width: int = 0) -> Text:
+    aside = f" {printable(cell.aside):>{aside_width}}" if cell.aside or aside_width else ""
+    return Text.assemble((printable(cell.text), _STYLES[cell.tone]), (aside, "dim"))

@@ -1,0 +1,109 @@
+"""Writing the reports of an audit or a comparison into a folder, without ever replacing a user's own file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cvaudit.errors import InputError
+from cvaudit.files import replacing, writing_into
+from cvaudit.reports import sheets
+from cvaudit.reports.audit import audit_page, audit_title
+from cvaudit.reports.blocks import Figure, Page, Section
+from cvaudit.reports.comparison import comparison_page
+from cvaudit.reports.curves import audit_curves
+from cvaudit.reports.figure import arrange
+from cvaudit.reports.gate import gate_page
+from cvaudit.reports.junit import junit
+from cvaudit.reports.markdown import markdown
+from cvaudit.reports.templating import fill
+from cvaudit.reports.text import MARK
+from cvaudit.results.compare import Comparison
+from cvaudit.results.gallery import read_gallery
+from cvaudit.results.metrics import Metrics
+from cvaudit.results.summary import Summary
+
+PAGE_NAME = "report.html"
+_COMMON_NAMES = (PAGE_NAME, "report.md", "results.csv", "curves.svg")
+REPORT_NAMES = (*_COMMON_NAMES, "classes.csv", "samples.csv", "gallery.svg", "gate.md", "junit.xml")
+"""All that `write_reports` may write."""
+COMPARISON_NAMES = (*_COMMON_NAMES, "differences.csv", "normalised.svg", "auroc.svg", "differences.svg")
+
+
+def write_reports(summary: Summary, folder: Path) -> None:
+    """The gallery comes from the folder, if the audit asked for one. Earlier reports that no longer apply go."""
+    metrics = Metrics(summary)
+    gallery = _gallery("The most fragile samples", "gallery.svg", metrics, folder)
+    contents: dict[str, str | sheets.Sheet] = {
+        **_page_files(audit_page(metrics, audit_curves(metrics), gallery)),
+        "results.csv": sheets.results_sheet(metrics),
+        "classes.csv": sheets.classes_sheet(metrics),
+        "samples.csv": sheets.samples_sheet(metrics),
+    }
+    if summary.gate:
+        contents["gate.md"] = markdown(gate_page(audit_title(summary), summary.gate))
+        contents["junit.xml"] = junit(audit_title(summary), summary.gate)
+    _write(folder, contents)
+
+
+def write_comparison_reports(comparison: Comparison, folder: Path, with_galleries: bool) -> None:
+    galleries = [
+        section
+        for name, audit in (comparison.audits.items() if with_galleries else ())
+        for section in _gallery(f"The most fragile samples: {name}", "", audit.metrics, audit.path.parent)
+    ]
+    tables = {"results.csv": sheets.models_sheet(comparison), "differences.csv": sheets.differences_sheet(comparison)}
+    _write(folder, {**_page_files(comparison_page(comparison, galleries)), **tables})
+
+
+def require_replaceable(folder: Path, names: tuple[str, ...] = REPORT_NAMES) -> None:
+    """Refuse a folder in which a report would replace a file that cvaudit did not write."""
+    for name in names:
+        if _is_ours(folder / name) is False:
+            raise InputError(
+                f"{folder / name} is not from cvaudit, which would replace it. Choose another --out, or --overwrite."
+            )
+
+
+def remove_reports(folder: Path) -> None:
+    """Those that cvaudit wrote, so that none is taken for the result of a later run."""
+    for name in {*REPORT_NAMES, *COMPARISON_NAMES}:
+        if _is_ours(folder / name):
+            with writing_into(folder):
+                (folder / name).unlink()
+
+
+def _is_ours(path: Path) -> bool | None:
+    """None if there is no such file."""
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            head = file.read(200)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return False
+    return MARK in head or head.startswith(sheets.FIRST_HEADINGS)
+
+
+def _gallery(title: str, file_name: str, metrics: Metrics, folder: Path) -> list[Section]:
+    summary = metrics.summary
+    if not (summary.settings.get("gallery") and (exhibits := read_gallery(folder, summary.audit_id))):
+        return []
+    from cvaudit.reports.gallery import gallery_section  # here, because matplotlib is slow to import
+
+    return [gallery_section(title, file_name, exhibits, metrics)]
+
+
+def _page_files(page: Page) -> dict[str, str]:
+    blocks = [block for section in page.sections for block in section.blocks]
+    figures = [block for block in blocks if isinstance(block, Figure) and block.file_name]
+    files = {figure.file_name: arrange(figure.drawings, figure.columns) for figure in figures}
+    return files | {"report.md": markdown(page), PAGE_NAME: fill("report.html", page=page)}
+
+
+def _write(folder: Path, contents: Mapping[str, str | sheets.Sheet]) -> None:
+    remove_reports(folder)
+    for name, content in contents.items():
+        with replacing(folder / name) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            if isinstance(content, str):
+                file.write(content)
+            else:
+                sheets.write_sheet(file, content)
