@@ -25,6 +25,7 @@ from cvaudit.audit.steering import Steering
 from cvaudit.audit.tally import Tally
 from cvaudit.config.audit import Settings
 from cvaudit.models.device import describe_device
+from cvaudit.results.gate import Gate
 from cvaudit.results.summary import SUMMARY_NAME, PerSample, Summary, write_summary
 
 
@@ -32,6 +33,8 @@ def run_audit(settings: Settings, on_progress: Callable[[float], None] = lambda 
     """Returns the summary and where it was written. `on_progress` is told of each further share of the work."""
     started = time.perf_counter()
     with set_up(settings) as bench, ExitStack() as stack:
+        if settings.policy:
+            Gate.open(settings.policy, settings.baseline).require_fits(bench.data_record, bench.feed.dataset.labels)
         audit = _Audit(bench)
         folder = claim_folder(audit.settings, audit.id)
         examples = stack.enter_context(writing_examples(folder, audit.id)) if settings.save_examples else None
