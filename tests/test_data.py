@@ -98,7 +98,7 @@ def with_element(value):
         ({"y": [0, 0, np.nan]}, ["sample 2 has nan"]),
         ({"y": [1, -1, 1]}, ["sample 1 has -1"]),
         ({"y": [[1, 0], [1, 1], [0, 1]]}, ["not one-hot", "sample 1"]),
-        ({"y": [b"a", b"b", b"a"]}, ["which order", "`classes`"]),
+        ({"y": [b"b", b"a", b"b"]}, ["which order", "--classes"]),
         ({"y": [b"a", b"b", b"a"], "classes": [b"a", b"c"]}, ["'b'"]),
     ],
 )

@@ -1,10 +1,12 @@
 """The one dataset type that every format is read into."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from pathlib import Path
+from threading import RLock
 from typing import Any
 from zipfile import BadZipFile
 from zlib import error as ZlibError
@@ -14,6 +16,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from cvaudit.data.arrays import LazyArray
 from cvaudit.errors import InputError, describe
+
+_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, KeyError, BadZipFile, ZlibError)
+_ELEMENTS_PER_PART = 2**20
+_READING = RLock()
+"""Readers keep their place in a file, so threads take turns."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,9 @@ class Dataset:
     groups_key: str | None = None
     preprocessing: tuple[str, ...] = ()
     """What was done to the stored values, in order."""
+    name_of_row: Callable[[int], str] = "sample {}".format
+    is_order_assumed: bool = False
+    """Nothing gave the order of the classes, so it needs `classes.confirm_order` before a model is judged by it."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,17 +57,31 @@ class Dataset:
         return prod(self.sample_shape)
 
     def name_of(self, position: int) -> str:
-        """How a message refers to a sample."""
-        return f"sample {self.ids[position]}"
+        """How a message refers to a sample: by its row, its own file, or its file and slice."""
+        return self.name_of_row(int(self.ids[position]))
 
     def read(self, positions: slice | NDArray[np.intp], dtype: DTypeLike) -> NDArray[Any]:
         """The samples at some rising positions, as a new array shaped (samples, elements)."""
         ids = self.ids[positions]
-        runs = np.split(ids, np.flatnonzero(np.diff(ids) > 1) + 1)
-        samples = np.empty((len(ids), *self.sample_shape), dtype)
-        with reading(self.path), np.errstate(over="ignore"):
-            np.concatenate([self.array[int(run[0]) : int(run[-1]) + 1] for run in runs], out=samples)
-        return samples.reshape(len(ids), -1)
+        with _READING, reading(self.path), np.errstate(over="ignore", invalid="ignore"):
+            if len(ids) and ids[-1] - ids[0] == len(ids) - 1:
+                samples = np.require(self.array[int(ids[0]) : int(ids[-1]) + 1], dtype, ["C", "W", "A", "E"])
+            else:
+                samples = np.empty((len(ids), *self.sample_shape), dtype)
+                edges = np.flatnonzero(np.diff(ids, prepend=-2, append=-2) != 1).tolist()
+                for start, stop in pairwise(edges):
+                    samples[start:stop] = self.array[int(ids[start]) : int(ids[stop - 1]) + 1]
+        return samples.reshape(len(ids), self.elements)
+
+    def sound_parts(self, dtype: DTypeLike) -> Iterator[tuple[int, NDArray[Any]]]:
+        """All samples, a few at a time, each part with its first position. Refuses NaN and infinity."""
+        size = max(1, _ELEMENTS_PER_PART // self.elements)
+        for start in range(0, len(self), size):
+            samples = self.read(slice(start, start + size), dtype)
+            if not (is_finite := np.isfinite(samples.view(samples.real.dtype)).all(1)).all():
+                name = self.name_of(start + int(is_finite.argmin()))
+                raise InputError(f"{self.path}: {name} holds NaN or infinity. Repair or remove it.")
+            yield start, samples
 
     def subset(self, size: int, seed: int) -> "Dataset":
         """A random subset in which every class keeps its share, since files are often sorted by class."""
@@ -74,10 +98,20 @@ class Dataset:
         return replace(self, ids=self.ids[positions], labels=self.labels[positions], groups=groups)
 
 
+class Undecided(InputError):
+    """Nothing is wrong with the data, but it takes an option to say how it is read."""
+
+    def __init__(self, message: str, readings: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__(message)
+        self.readings = readings
+        """Options that would each decide it."""
+
+
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report what the format libraries raise on a damaged file."""
+def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Report what the format libraries raise on a damaged file: Python's usual exceptions, and these `errors`."""
+    expected: tuple[type[Exception], ...] = (*_DAMAGE, *errors)
     try:
         yield
-    except (OSError, ValueError, EOFError, RuntimeError, KeyError, BadZipFile, ZlibError) as error:
+    except expected as error:
         raise InputError(f"{path}: cannot read the data ({describe(error)}). Is it damaged or cut short?") from error

@@ -1,158 +1,132 @@
-"""Opening a data file and finding its samples, labels and class names."""
+"""Opening data, whatever its layout."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from math import prod
-from pathlib import Path, PurePosixPath
-from zipfile import is_zipfile
-
-import h5py
-import numpy as np
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from cvaudit.config.data import DataOptions
-from cvaudit.data.arrays import LazyArray
+from cvaudit.data import names
 from cvaudit.data.dataset import Dataset, reading
-from cvaudit.data.hdf5 import open_hdf5, require_sources
-from cvaudit.data.labels import as_text, class_numbers, group_numbers
-from cvaudit.data.npz import open_npz
-from cvaudit.errors import InputError, suggest
-from cvaudit.files import require_file
+from cvaudit.data.formats.detect import opener_for
+from cvaudit.data.formats.hdf5 import Hdf5
+from cvaudit.data.formats.npy import read_npy
+from cvaudit.data.formats.tensors import as_numpy
+from cvaudit.data.labelling import labelled
+from cvaudit.data.layouts.converted import VERSION_KEY, from_converted
+from cvaudit.data.layouts.files import from_folder, from_manifest, sample_files
+from cvaudit.data.layouts.prostate import from_scans, is_scan, is_scan_name
+from cvaudit.data.layouts.recordings import from_recordings, is_recording
+from cvaudit.data.layouts.s1slc import cities_in, from_cities
+from cvaudit.data.layouts.single import from_arrays
+from cvaudit.data.preprocessing import preprocess
+from cvaudit.data.source import Source
+from cvaudit.data.tables import is_table
+from cvaudit.errors import InputError
 
-MOST_ELEMENTS = 2**26
-"""In one sample: 8192 x 8192."""
-
-_LABEL_WORDS = {"label", "labels", "y", "target", "targets", "class"}
-_NOT_LABEL_WORDS = {"name", "names", "weight", "weights", "pred", "preds", "predicted", "prediction", "hat"}
-_SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_GROUP_WORDS = {"group", "groups", "patient", "patients", "subject", "subjects", "scene", "scenes", "recording"}
-_CLASS_NAME_KEYS = ("classes", "class_names")
+_CODE = re.compile(r"(.+\.py|[\w.]{2,}):\w+")
+_MOST_ARRAYS = 16
+"""In a folder that is read as one file's arrays would be."""
 
 
 @contextmanager
 def open_dataset(
     options: DataOptions, class_order: Sequence[str] | None = None, any_order: bool = False
 ) -> Iterator[Dataset]:
-    """`class_order` is the model's own class names, by which labels that are names are numbered.
+    """`class_order` is the model's own class names, by which classes that have names are numbered.
 
-    Training has no model to agree with: with `any_order`, names whose order nothing gives are numbered as sorted.
+    Training has no model to agree with: with `any_order`, the sorted order of names needs no confirming.
     """
-    path, data_key, labels_key = options.data, options.data_key, options.labels_key
-    require_file(path, "data file")
+    with open_source(options) as source:
+        dataset = labelled(source, options, class_order)
+        yield replace(dataset, is_order_assumed=False) if any_order else dataset
+
+
+def dataset_from(
+    source: Any,
+    labels: Any = None,
+    groups: Any = None,
+    class_names: Sequence[str] | None = None,
+    *,
+    class_order: Sequence[str] | None = None,
+    options: DataOptions | None = None,
+) -> Dataset:
+    """From a complex tensor or array, a pair of samples and labels, a torch Dataset or a DataLoader.
+
+    Tensors and arrays are not copied. The others are read once, in a fixed order, into a temporary file.
+    `options` declares preprocessing and the like; its `data` is only a name for messages.
+    """
+    from cvaudit.data.layouts.objects import arrays_of, is_shuffled
+
+    options = options or DataOptions(data=Path("data"))
+    given = {key: as_numpy(value) for key, value in (("labels", labels), ("groups", groups)) if value is not None}
+    if given and is_shuffled(source):
+        raise InputError(f"{options.data}: the loader shuffles, so {' and '.join(given)} cannot be matched to it.")
+    changes: dict[str, Any] = {f"{key}_key": key for key in given}
+    if class_names is not None:
+        changes["classes"] = DataOptions.load({"data": options.data, "classes": [*map(str, class_names)]}).classes
+    options = options.model_copy(update=changes)
+    with ExitStack() as stack:
+        found = from_arrays({**arrays_of(source, options.data), **given}, options, stack)
+        return labelled(_preprocessed(found, options), options, class_order)
+
+
+@contextmanager
+def open_source(options: DataOptions) -> Iterator[Source]:
+    """The preprocessed samples, before their labels are chosen."""
+    path = options.data
     with ExitStack() as stack:
         with reading(path):
-            if h5py.is_hdf5(path):
-                arrays = stack.enter_context(open_hdf5(path))
+            if path.is_dir():
+                source = _from_folder(options, stack)
+            elif is_table(path):
+                source = from_manifest(options)
             else:
-                arrays = stack.enter_context(open_npz(path)) if is_zipfile(path) else {}
-            if not arrays:
-                raise InputError(f"{path}: found no arrays. cvaudit reads HDF5 files and whole .npz archives.")
-            dataset = _assemble(path, arrays, data_key, labels_key, class_order, any_order)
-        yield dataset
+                source = _preprocessed(_from_file(options, stack), options)
+        yield source
 
 
-def _assemble(
-    path: Path,
-    arrays: Mapping[str, LazyArray],
-    data_key: str | None,
-    labels_key: str | None,
-    class_order: Sequence[str] | None,
-    any_order: bool,
-) -> Dataset:
-    complex_keys = [key for key, array in arrays.items() if _holds_samples(array)]
-    if not complex_keys and data_key is None:
-        raise InputError(
-            f"{path}: found no complex array of samples. Save them with a complex type, one to each row. "
-            f"The file holds: {_listing(arrays, list(arrays))}."
-        )
-    data_key = _choose(path, arrays, data_key, complex_keys, "complex array of samples", "--data-key")
-    samples = arrays[data_key]
-    _check_samples(samples, f"{path}: '{data_key}'")
-    require_sources(samples)
+def _from_file(options: DataOptions, stack: ExitStack) -> Source:
+    path = options.data
+    if path.suffix == ".py" or (_CODE.fullmatch(str(path)) and not path.exists()):
+        from cvaudit.data.layouts.objects import arrays_of, named_object
 
-    label_keys = _label_candidates(arrays, data_key)
-    labels_key = _choose(path, arrays, labels_key, label_keys, "array of labels", "--labels-key")
-    count, labels = samples.shape[0], arrays[labels_key]
-    if not _has_rows(labels, count):
-        raise InputError(f"{path}: '{data_key}' has {count} samples, but '{labels_key}' is shaped {labels.shape}.")
-
-    if not _is_readable(labels):
-        raise InputError(f"{path}: '{labels_key}' is pickled, and loading it could run code. Save it as numbers.")
-
-    group = PurePosixPath(data_key).parent
-    keys = [str(folder / key) for folder in (group, *group.parents) for key in _CLASS_NAME_KEYS]
-    named = [arrays[key] for key in keys if key in arrays and arrays[key].dtype.kind in "OSU"]
-    class_names = as_text(named[0][:]) if named and _is_readable(named[0]) else None
-    values = labels[:] if labels.shape[0] == count else labels[:].T
-    if values.dtype.kind in "OSU":
-        class_names = list(class_order or class_names or (sorted(set(as_text(values))) if any_order else [])) or None
-    numbers = class_numbers(values, class_names, f"{path}: '{labels_key}'")
-    named_groups = [key for key in arrays if _words(key) & _GROUP_WORDS and arrays[key].shape == (count,)]
-    groups_key = next((key for key in named_groups if key != labels_key and _is_readable(arrays[key])), None)
-    groups = group_numbers(arrays[groups_key][:]) if groups_key else None
-    return Dataset(path, data_key, labels_key, samples, np.arange(count), numbers, class_names, groups, groups_key)
+        return from_arrays(arrays_of(named_object(path), path), options, stack)
+    opener = opener_for(path)
+    if is_recording(path.name) and not options.sample_axis and (source := from_recordings([path], options)):
+        return source
+    arrays = stack.enter_context(opener(path))
+    if isinstance(arrays, Hdf5) and VERSION_KEY in arrays.file.attrs:
+        return from_converted(arrays, options, stack)
+    if is_scan(arrays) and not options.sample_axis:
+        return replace(from_scans([path], options), contents=arrays)
+    return from_arrays(arrays, options, stack, opener)
 
 
-def _has_rows(labels: LazyArray, count: int) -> bool:
-    return labels.shape[0] == count or labels.shape == (1, count)
+def _from_folder(options: DataOptions, stack: ExitStack) -> Source:
+    folder, source = options.data, None
+    files = sample_files(folder)
+    if scans := [folder / file for file in files if is_scan_name(file)]:
+        source = from_scans(scans, options)
+    elif cities := cities_in(files):
+        source = from_cities(cities, options, stack)
+    elif all(map(is_recording, files)) and not options.sample_axis:
+        source = from_recordings([folder / file for file in files], options)
+    elif _are_arrays(files):
+        source = from_arrays({file.removesuffix(".npy"): read_npy(folder / file) for file in files}, options, stack)
+    return _preprocessed(source, options) if source else from_folder(files, options)
 
 
-def _holds_samples(array: LazyArray) -> bool:
-    return array.dtype.kind == "c" and len(array.shape) >= 2
+def _are_arrays(files: list[str]) -> bool:
+    """Such as x_test.npy and y_test.npy."""
+    is_few = len(files) <= _MOST_ARRAYS and all(file.endswith(".npy") for file in files)
+    return is_few and any(
+        names.is_header(key := file.removesuffix(".npy")) and names.names_labels(key) for file in files
+    )
 
 
-def _is_readable(array: LazyArray) -> bool:
-    """What was pickled into an archive is not: unpickling can run code."""
-    return not array.dtype.hasobject or isinstance(array, h5py.Dataset | np.ndarray)
-
-
-def _check_samples(samples: LazyArray, where: str) -> None:
-    if not _holds_samples(samples):
-        raise InputError(f"{where} is {_summarise(samples)}. Samples must be complex, one to each row.")
-    if prod(samples.shape) == 0:
-        raise InputError(f"{where} is shaped {samples.shape}, so there is nothing to audit.")
-    if prod(samples.shape[1:]) > MOST_ELEMENTS:
-        raise InputError(f"{where} is shaped {samples.shape}, but one sample may have {MOST_ELEMENTS:,} elements.")
-
-
-def _label_candidates(arrays: Mapping[str, LazyArray], data_key: str) -> list[str]:
-    """Arrays named like labels, but never another split's. Of several, those that fit and stand beside the samples."""
-    foreign = _SPLIT_WORDS - _words(data_key) if _words(data_key) & _SPLIT_WORDS else set()
-    named = [
-        key
-        for key in arrays
-        if _words(PurePosixPath(key).name) & _LABEL_WORDS and not _words(key) & (_NOT_LABEL_WORDS | foreign)
-    ]
-    named = [key for key in named if _has_rows(arrays[key], arrays[data_key].shape[0])] or named
-    group = PurePosixPath(data_key).parent
-    beside = [key for key in named if PurePosixPath(key).parent == group]
-    # Labels beside other samples belong to those.
-    taken = {PurePosixPath(key).parent for key, array in arrays.items() if _holds_samples(array)}
-    return beside or [key for key in named if PurePosixPath(key).parent not in taken]
-
-
-def _words(key: str) -> set[str]:
-    return set(re.split("[^a-z]+", key.lower()))
-
-
-def _choose(
-    path: Path, arrays: Mapping[str, LazyArray], given: str | None, candidates: list[str], role: str, option: str
-) -> str:
-    if given is not None:
-        if given.lstrip("/") not in arrays:
-            raise InputError(f"{path}: there is no array '{given}'. {suggest(given, arrays)}")
-        return given.lstrip("/")
-    if len(candidates) == 1:
-        return candidates[0]
-    listing = _listing(arrays, candidates or list(arrays))
-    if candidates:
-        raise InputError(f"{path}: there is more than one {role}: {listing}. Choose with {option}.")
-    raise InputError(f"{path}: found no {role}. If there is one, name it with {option}. The file holds: {listing}.")
-
-
-def _listing(arrays: Mapping[str, LazyArray], keys: list[str]) -> str:
-    return "; ".join(f"'{key}' ({_summarise(arrays[key])})" for key in keys[:20])
-
-
-def _summarise(array: LazyArray) -> str:
-    return f"{array.dtype}, shaped {array.shape}"
+def _preprocessed(source: Source, options: DataOptions) -> Source:
+    samples, steps = preprocess(source.samples, options, f"{source.path}: '{source.data_key}'")
+    return replace(source, samples=samples, preprocessing=source.preprocessing + steps)

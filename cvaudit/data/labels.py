@@ -1,32 +1,73 @@
-"""Class labels as people store them."""
+"""Labels and groups as people store them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cvaudit.errors import InputError, suggest
+from cvaudit.data.arrays import LazyArray
+from cvaudit.errors import InputError
+
+_ROWS_PER_READ = 2**16
+_MOST_DISTINCT = 20
+"""More values than this that never repeat are ids, not labels."""
+_SPELLED = {"": "nan", "na": "nan", "n/a": "nan", "#n/a": "nan", "null": "nan", "true": "1", "false": "0"}
+
+
+def is_text(values: LazyArray) -> bool:
+    return values.dtype.kind in "OSUT"
 
 
 def as_text(values: NDArray[Any]) -> list[str]:
-    return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.ravel()]
+    items = values.ravel().tolist()
+    return [(item.decode(errors="replace") if isinstance(item, bytes) else str(item)).strip() for item in items]
 
 
-def class_numbers(values: NDArray[Any], class_names: list[str] | None, where: str) -> NDArray[np.int64]:
-    """Integers, whole floats, a column of them, one-hot rows or names, as class numbers. `where` names the array."""
-    if values.size == len(values):
-        values = values.ravel()
-    if values.ndim == 1 and values.dtype.kind in "OSU":
-        return _from_names(as_text(values), class_names, where)
-    if values.ndim > 2 or values.dtype.kind not in "biuf":
-        raise InputError(f"{where} is {values.dtype}, shaped {values.shape}. Labels are one class for each sample.")
-    if values.ndim == 2:
-        one_hot = np.isin(values, (0, 1)).all(1) & (values.sum(1) == 1)
-        _require(one_hot, values, f"{where} has several columns, but is not one-hot")
-        return np.asarray(values.argmax(1), np.int64)
-    whole = (values >= 0) & (values < np.int64(2**31)) & (values == np.floor(values))
-    _require(whole, values, f"{where} must hold class numbers counted from 0")
-    return values.astype(np.int64)
+def as_numbers(values: NDArray[Any]) -> NDArray[Any] | None:
+    """None if they are names. An empty cell is NaN."""
+    if not is_text(values):
+        return values
+    texts = as_text(values)
+    try:
+        numbers = {text: float(_SPELLED.get(text.lower(), text.replace("_", "?"))) for text in set(texts)}
+    except ValueError:
+        return None
+    return np.array([numbers[text] for text in texts])
+
+
+def looks_like_labels(values: NDArray[Any]) -> bool:
+    if values.size > len(values):
+        return values.dtype.kind in "biuf" and bool(_is_one_hot(values).all())
+    if values.dtype.kind in "cV" or _MOST_DISTINCT < len(values) == len(set(as_text(values))):
+        return False
+    numbers = as_numbers(values)
+    return numbers is None or bool(_is_whole(numbers, 0).all())
+
+
+def read_labels(array: LazyArray, where: str) -> NDArray[Any]:
+    """One value for each row. One-hot rows, which can outweigh a batch many times, are read in parts."""
+    count = array.shape[0]
+    if array.dtype.kind in "cV":
+        raise InputError(f"{where} is {array.dtype}, shaped {array.shape}. Labels are one class for each sample.")
+    if np.prod(array.shape) == count:
+        return np.asarray(array[:]).ravel()
+    numbers = np.empty(count, np.int64)
+    for start in range(0, count, _ROWS_PER_READ):
+        rows = array[start : start + _ROWS_PER_READ]
+        if not (valid := _is_one_hot(rows)).all():
+            row = int(valid.argmin())
+            raise InputError(f"{where} has several columns, but is not one-hot: sample {start + row} has {rows[row]}.")
+        numbers[start : start + len(rows)] = rows.argmax(1)
+    return numbers
+
+
+def class_numbers(values: NDArray[Any], base: int, where: str, name_of: Callable[[int], str]) -> NDArray[np.int64]:
+    if not (whole := _is_whole(values, base)).all():
+        position = int(whole.argmin())
+        problem = f"{where} must hold class numbers counted from {base}: {name_of(position)} has {values[position]:g}."
+        raise InputError(f"{problem} Correct it, or leave such samples out with --where.")
+    return values.astype(np.int64) - base
 
 
 def group_numbers(values: NDArray[Any]) -> NDArray[np.int64]:
@@ -35,19 +76,9 @@ def group_numbers(values: NDArray[Any]) -> NDArray[np.int64]:
     return np.argsort(np.argsort(first))[inverse].astype(np.int64)
 
 
-def _from_names(names: list[str], class_names: list[str] | None, where: str) -> NDArray[np.int64]:
-    if class_names is None:
-        raise InputError(
-            f"{where} holds names, but nothing says in which order the model numbers them. "
-            "Add an array `classes` with the names in that order."
-        )
-    numbers = {name: number for number, name in enumerate(class_names)}
-    if unknown := sorted(set(names) - numbers.keys()):
-        raise InputError(f"{where} holds '{unknown[0]}', which is not in `classes`. {suggest(unknown[0], numbers)}")
-    return np.array([numbers[name] for name in names], np.int64)
+def _is_whole(values: NDArray[Any], least: int) -> NDArray[np.bool_]:
+    return np.asarray((values >= least) & (values < np.int64(2**31)) & (values == np.floor(values)))
 
 
-def _require(valid: NDArray[np.bool_], values: NDArray[Any], problem: str) -> None:
-    if not valid.all():
-        sample = int(valid.argmin())
-        raise InputError(f"{problem}: sample {sample} has {values[sample]}.")
+def _is_one_hot(rows: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((np.count_nonzero(rows, axis=1) == 1) & (rows == 1).any(1))
