@@ -46,7 +46,7 @@ def test_every_setting_is_an_option_and_is_documented(cli):
         (["--device", "gpu"], ["--device", "auto, cpu, cuda"]),
         (["--device", "cuda:99"], ["--device cuda:99"]),
         (["--data", "absent.h5"], ["absent.h5"]),
-        (["--data", "."], ["cannot read"]),
+        (["--data", "."], ["labels"]),
         (["--out", "lin.pt"], ["lin.pt", "cannot write"]),
     ],
 )

@@ -1,7 +1,7 @@
 """A model and its data, loaded and fitted to each other. Auditing and verifying both start here."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from cvaudit.audit.confirm import Judge
 from cvaudit.audit.feed import Feed
 from cvaudit.audit.subject import Subject, examine
 from cvaudit.config.audit import Settings
+from cvaudit.data.classes import confirm_order
 from cvaudit.data.dataset import Dataset
 from cvaudit.data.discovery import open_dataset
 from cvaudit.data.survey import Survey, survey
@@ -80,9 +81,10 @@ class Bench:
 def set_up(settings: Settings) -> Iterator[Bench]:
     """Checks every input, and writes nothing."""
     device = choose_device(settings.device)
-    with open_dataset(settings) as whole, seeded(settings.seed, device):
-        dataset = whole.subset(settings.limit or len(whole), settings.seed)
+    with seeded(settings.seed, device), ExitStack() as stack:
         model = load_model(settings, device)
+        whole = stack.enter_context(open_dataset(settings, model.class_names))
+        dataset = whole.subset(settings.limit or len(whole), settings.seed)
         facts = survey(dataset)
         network = model.network
         with full_precision(), differentiable(network):
@@ -92,6 +94,8 @@ def set_up(settings: Settings) -> Iterator[Bench]:
             _check_classes(dataset, subject, model.class_names)
             workload = Workload(settings.batch_size or feed.batch_size(subject.logits))
             judge = Judge(Classifier(subject.logits, workload), subject.is_random)
+            if dataset.is_order_assumed:
+                _confirm_order(feed, judge.classifier)
             yield Bench(settings, feed, facts, subject, judge, _model_record(model, subject))
 
 
@@ -100,6 +104,12 @@ def _draw(feed: Feed, most: int) -> tuple[Tensor, Tensor]:
     positions = np.searchsorted(dataset.ids, dataset.subset(most, seed=0).ids)
     samples = torch.cat([clean for _, clean in feed.chunks(positions)])
     return samples.view(-1, *dataset.sample_shape), torch.from_numpy(dataset.labels[positions]).to(feed.device)
+
+
+def _confirm_order(feed: Feed, classifier: Classifier) -> None:
+    samples, labels = _draw(feed, min(512, max(32, 2**23 // feed.dataset.elements)))
+    logits = classifier.workload.fitting(partial(classifier.logits, samples.flatten(1)))
+    confirm_order(feed.dataset, labels.cpu().numpy(), logits.cpu().numpy())
 
 
 def _model_record(model: LoadedModel, subject: Subject) -> ModelRecord:
@@ -115,8 +125,8 @@ def _model_record(model: LoadedModel, subject: Subject) -> ModelRecord:
 def _check_classes(dataset: Dataset, subject: Subject, model_names: list[str] | None) -> None:
     if (highest := int(dataset.labels.max())) >= subject.classes:
         raise InputError(
-            f"{dataset.path}: sample {dataset.ids[dataset.labels.argmax()]} has label {highest}, but the model's "
-            f"classes are 0 to {subject.classes - 1}. Labels count from 0."
+            f"{dataset.path}: {dataset.name_of(int(dataset.labels.argmax()))} has label {highest}, but the model's "
+            f"classes are 0 to {subject.classes - 1}. Labels count from 0; if these count from 1, add --label-base 1."
         )
     for number, name in enumerate(dataset.class_names or []):
         if model_names and name in model_names and model_names.index(name) != number:

@@ -38,8 +38,8 @@ def survey(dataset: Dataset) -> Survey:
         digest.update(parts.data)
         power[start : start + size] = np.einsum("ij,ij->i", parts, parts, dtype=np.float64) / dataset.elements
     if not np.isfinite(power).all():
-        sample = dataset.ids[np.isfinite(power).argmin()]
-        raise InputError(f"{dataset.path}: sample {sample} holds NaN or infinity. Repair or remove it.")
+        sample = dataset.name_of(int(np.isfinite(power).argmin()))
+        raise InputError(f"{dataset.path}: {sample} holds NaN or infinity. Repair or remove it.")
     if not power.any():
         raise InputError(f"{dataset.path}: every sample is zero throughout. Check how the file was written.")
     return Survey(digest.hexdigest(), float(np.sqrt(power.mean())), float(np.sqrt(np.median(power[power > 0]))))
