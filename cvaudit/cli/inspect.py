@@ -20,9 +20,15 @@ def inspect(
     from cvaudit.cli.progress import progress_bar
     from cvaudit.config.data import DataOptions
     from cvaudit.data.description import describe_data
+    from cvaudit.models.sniffing import is_checkpoint
 
-    with progress_bar("Reading") as advance:
-        rows = list(describe_data(DataOptions.load(given | {"data": path}), limit, advance))
+    if is_checkpoint(path):
+        from cvaudit.models.inspection import describe_checkpoint
+
+        rows = describe_checkpoint(path)
+    else:
+        with progress_bar("Reading") as advance:
+            rows = list(describe_data(DataOptions.load(given | {"data": path}), limit, advance))
     width = max(len(heading) for heading, _ in rows)
     with even_if_unread():
         for heading, line in rows:
