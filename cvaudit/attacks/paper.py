@@ -45,12 +45,12 @@ class PaperAttacks:
         clean, labels = self.targets.clean, self.targets.labels
         region = threat.around(clean, clean.real.new_full((len(clean), 1), eps))
         if method.random_start:
-            optimizer = _SignAscent(method, torch.zeros_like(clean))
+            optimizer = SignAscent(method, torch.zeros_like(clean))
             return Climb(self.classifier, region, labels, region.sample(self._uniform), optimizer).finish()
         # FGSM's one step starts at the clean input, so one gradient serves every threat and epsilon.
         gradient, finite = self._clean_gradient
         start = region.project(region.paper_step(clean, gradient / 2, region.eps))
-        ascent = Climb(self.classifier, region, labels, start, _SignAscent(replace(method, steps=0), clean)).finish()
+        ascent = Climb(self.classifier, region, labels, start, SignAscent(replace(method, steps=0), clean)).finish()
         return replace(ascent, finite=finite, guided=has_direction(gradient))
 
     @cached_property
@@ -76,7 +76,7 @@ def _cross_entropy_weights(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _SignAscent:
+class SignAscent:
     method: Method
     momentum: Tensor
 
