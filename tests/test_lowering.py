@@ -17,7 +17,8 @@ from cvaudit.lowering.lower import lower
 from cvaudit.lowering.operators import name_of
 from cvaudit.lowering.polar import simplify_polar
 from cvaudit.lowering.trace import Untraceable, as_module, trace
-from cvaudit.models.resnet import Architecture, ResNet
+from cvaudit.models.networks.architecture import Architecture
+from cvaudit.models.networks.resnet import ResNet
 
 C64 = torch.complex64
 
@@ -106,7 +107,21 @@ CASES = {
     ),
     "our ResNet": lambda: (
         IMAGE,
-        [ResNet(Architecture(is_complex=True, channels=2, classes=3, widths=(4, 6), scale=2))],
+        [
+            ResNet(
+                Architecture(
+                    name="resnet",
+                    is_complex=True,
+                    dims=2,
+                    channels=2,
+                    classes=3,
+                    widths=(4, 6),
+                    depths=(1,),
+                    stem_size=3,
+                    scale=2,
+                )
+            )
+        ],
         4,
     ),
 }

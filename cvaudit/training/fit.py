@@ -1,35 +1,100 @@
-"""Training a reference network on samples that fit in memory."""
+"""The training loop: Adam, an epoch at a time, each with random numbers of its own so that any can be the first."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import cos, isfinite, pi
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from cvaudit.models.resnet import Architecture, ResNet
+from cvaudit.config.training import Adversary
+from cvaudit.errors import InputError
+from cvaudit.models.classifier import is_correct
+from cvaudit.training.adversary import attacked
+from cvaudit.training.augment import augmented
+from cvaudit.training.batches import Batches
+from cvaudit.training.plan import Plan
 
-_BATCH_SIZE = 32
-_PEAK_RATE = 0.01
+_WARM_UP = 0.15
+"""The share of all steps over which the adversary's epsilon, and a cosine schedule's learning rate, rise from zero."""
+_NORM_MOMENTUM = 0.1
 
 
-def train(
-    architecture: Architecture,
-    samples: Tensor,
-    labels: Tensor,
-    epochs: int,
-    seed: int,
-    on_progress: Callable[[float], None],
-) -> ResNet:
-    """Adam with a one-cycle schedule, on the samples' device. `on_progress` is told of each further share."""
-    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        torch.default_generator.manual_seed(seed)
-        network = ResNet(architecture).to(samples.device)
-        batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(_BATCH_SIZE)]
-    optimizer = torch.optim.Adam(network.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _PEAK_RATE, total_steps=len(batches))
-    for batch in batches:
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(network(samples[batch]), labels[batch]).backward()
-        optimizer.step()
-        schedule.step()
-        on_progress(1 / len(batches))
-    return network.eval()
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    """From 1."""
+    loss: float
+    accuracy: float | None
+    """Balanced, on the validation samples; None if there are none."""
+    attacked_accuracy: float | None
+    """The same against the training's own adversary, which is weaker than an audit."""
+
+    @property
+    def merit(self) -> tuple[float, int]:
+        """The epoch with the most is kept. Attacked accuracy alone would favour an early, nearly constant network."""
+        return (self.accuracy or 0) + (self.attacked_accuracy or 0), self.number
+
+
+class Trainer:
+    def __init__(self, network: nn.Module, plan: Plan, device: torch.device) -> None:
+        self.network, self._plan = network.to(device), plan
+        self._options = plan.options
+        self.optimizer = torch.optim.AdamW(network.parameters(), weight_decay=self._options.weight_decay, foreach=True)
+        self._training = Batches(plan.training, plan.shape, self._options.batch_size, device)
+        self._validation = Batches(plan.validation, plan.shape, self._options.batch_size, device)
+        self._class_weights = torch.tensor(plan.class_weights, dtype=torch.float32, device=device)
+        self._adversary = Adversary.parse(self._options.adversarial) if self._options.adversarial else None
+
+    def run_epoch(self, number: int, on_progress: Callable[[float], None]) -> Epoch:
+        """`on_progress` is told of each further share of all epochs."""
+        generator, steps = np.random.default_rng([self._options.seed, number]), len(self._training)
+        total, losses = steps * self._options.epochs, []
+        for step, (samples, labels) in enumerate(self._training.shuffled(generator), (number - 1) * steps):
+            progress = (step + 0.5) / total
+            samples = augmented(samples, self._options.augment, generator)
+            samples = self._attacked(samples, labels, min(1, progress / _WARM_UP), generator)
+            self._set_rates(step, progress)
+            losses.append(self._step(samples, labels))
+            on_progress(1 / total)
+        if not isfinite(loss := float(torch.stack(losses).mean())):
+            raise InputError(f"Training diverged: the loss of epoch {number} is {loss}. Lower --learning-rate.")
+        if not len(self._plan.validation):
+            return Epoch(number, loss, None, None)
+        return Epoch(number, loss, self._accuracy(0), self._accuracy(1) if self._adversary else None)
+
+    def _step(self, samples: Tensor, labels: Tensor) -> Tensor:
+        self.network.train()
+        self.optimizer.zero_grad()
+        loss = functional.cross_entropy(self.network(samples), labels, self._class_weights)
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+    def _set_rates(self, step: int, progress: float) -> None:
+        share = 1.0
+        if self._options.schedule == "cosine":
+            share = min(progress / _WARM_UP, (1 + cos(pi * max(0, progress - _WARM_UP) / (1 - _WARM_UP))) / 2)
+        self.optimizer.param_groups[0]["lr"] = share * self._plan.learning_rate
+        for layer in self.network.modules():
+            if isinstance(layer, nn.BatchNorm2d):  # in a short run, its first guesses would never fade
+                layer.momentum = max(_NORM_MOMENTUM, 2 / (step + 2))
+
+    def _attacked(self, clean: Tensor, labels: Tensor, strength: float, generator: np.random.Generator) -> Tensor:
+        """At this share of the adversary's epsilon."""
+        if not (self._adversary and strength):
+            return clean
+        adversary = replace(self._adversary, eps=strength * self._adversary.eps)
+        steps, seed = self._options.adversarial_steps, int(generator.integers(2**63))
+        return attacked(self.network, clean, labels, adversary, steps, seed)
+
+    @torch.no_grad()
+    def _accuracy(self, strength: float) -> float:
+        self.network.eval()
+        generator = np.random.default_rng(self._options.seed)
+        batches = self._validation.in_order()
+        correct = [is_correct(self.network(self._attacked(x, y, strength, generator)), y) for x, y in batches]
+        hits, labels = torch.cat(correct).cpu().numpy(), self._plan.validation.labels
+        return float(np.mean([hits[labels == label].mean() for label in np.unique(labels)]))

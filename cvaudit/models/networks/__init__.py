@@ -1,0 +1,1 @@
+"""Our reference networks, each written once over a real or a complex set of layers. Both kinds take complex samples."""
