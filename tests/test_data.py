@@ -1,78 +1,17 @@
-"""Data files: every layout gives the same dataset, and a bad one a clear message."""
+"""Bad or ambiguous data gets a message that names the cause."""
 
-import tracemalloc
+import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from networks import LIN_LABELS, LIN_SAMPLES, random_problem
+from layouts import LAYOUTS, NAMED, NAMES, X, Y, save_hdf5, save_matlab5, save_npz, save_sigmf
+from networks import LIN_LABELS, LIN_SAMPLES
 
 from cvaudit.config.data import DataOptions
 from cvaudit.data.discovery import open_dataset
-from cvaudit.data.survey import Survey, survey
-
-_, X, Y = random_problem(seed=0, classes=3, count=30)
-NAMES = ["water", "forêt", "[city]"]
-
-
-def save_hdf5(path, compression=None, **arrays):
-    with h5py.File(path, "w") as file:
-        for key, array in arrays.items():
-            file.create_dataset(key, data=array, compression=compression)
-
-
-def save_npz(path, save=np.savez, **arrays):
-    with path.open("wb") as file:
-        save(file, **arrays)
-
-
-LAYOUTS = {
-    "hdf5": lambda path: save_hdf5(path, images=X, labels=Y, patient=Y[::-1]),
-    "hdf5, compressed": lambda path: save_hdf5(path, "gzip", kspace=X, target=Y.astype(np.uint8)),
-    "hdf5, in groups": lambda path: save_hdf5(path, **{"test/x": X, "test/y": Y, "other/y": 0 * Y}),
-    "hdf5, big-endian doubles": lambda path: save_hdf5(path, x=X.astype(">c16"), y=Y.astype(">i2")),
-    "hdf5, names": lambda path: save_hdf5(path, x=X, y=[NAMES[y] for y in Y], classes=NAMES),
-    "hdf5, names in the group": lambda path: save_hdf5(
-        path, **{"test/x": X, "test/y": [NAMES[y] for y in Y], "test/classes": NAMES}
-    ),
-    "npz, with lookalikes": lambda path: save_npz(
-        path, x_test=X, y_test=Y, y_train=0 * Y, y_pred=0 * Y, class_weights=np.ones(3), target=np.ones(2)
-    ),
-    "npz": lambda path: save_npz(path, x=X, y=Y, groups=Y[::-1], rate=5),
-    "npz, compressed": lambda path: save_npz(path, np.savez_compressed, X_test=X, y_test=Y),
-    "npz, column-major": lambda path: save_npz(path, x=np.asfortranarray(X), y=Y[None]),
-    "npz, whole floats in a column": lambda path: save_npz(path, x=X, y=Y[:, None].astype(float)),
-    "npz, one-hot": lambda path: save_npz(path, x=X, y=np.eye(3)[Y]),
-    "npz, names": lambda path: save_npz(path, x=X, y=np.array(NAMES)[Y], classes=NAMES),
-    "npz, pickled class names": lambda path: save_npz(path, x=X, y=Y, classes=np.array(NAMES, object)),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_reads_the_same(tmp_path, layout):
-    LAYOUTS[layout](tmp_path / "data")
-    save_npz(tmp_path / "plain", x=X, y=Y)
-    with (
-        open_dataset(DataOptions(data=tmp_path / "data")) as dataset,
-        open_dataset(DataOptions(data=tmp_path / "plain")) as plain,
-    ):
-        np.testing.assert_array_equal(dataset.labels, Y)
-        for positions in (np.array([3, 4, 5, 20, 29]), slice(0, 7)):
-            np.testing.assert_array_equal(dataset.read(positions, np.complex64), X.reshape(30, -1)[positions])
-        assert survey(dataset) == survey(plain)
-
-
-@pytest.mark.parametrize("save", [save_hdf5, save_npz, lambda path, **a: save_npz(path, np.savez_compressed, **a)])
-def test_samples_stay_in_the_file(tmp_path, save):
-    samples = np.ones((400, 128, 128), np.complex64)
-    save(tmp_path / "data", x=samples, y=np.zeros(400))
-    tracemalloc.start()
-    with open_dataset(DataOptions(data=tmp_path / "data")) as dataset:
-        assert dataset.read(slice(5, 7), np.complex64).shape == (2, 128 * 128)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < samples.nbytes / 10
+from cvaudit.data.survey import Survey
 
 
 def with_element(value):
@@ -108,11 +47,116 @@ def test_bad_data_is_named(run_lin, save, arrays, words):
     assert not Path("cvaudit-runs").exists()
 
 
-@pytest.mark.parametrize("save", [save_hdf5, save_npz])
-def test_a_truncated_file_is_named(run_lin, save):
-    save(Path("cut"), x=LIN_SAMPLES, y=LIN_LABELS)
-    Path("cut").write_bytes(Path("cut").read_bytes()[:-200])
-    assert run_lin("--data", "cut").refuses("cut: ")
+_ONE_OF_EACH = [
+    *("hdf5", "npz", "npz, compressed", "npy, with npy", "pt, pair", "pickle", "safetensors", "matlab 5", "matlab 7.3"),
+    *("nifti, samples last", "bart, samples last", "sigmf", "s1slc"),
+    *(f"folders of {kind}" for kind in ("npy", "nifti", "tiff", "mstar")),
+]
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.93])
+@pytest.mark.parametrize("layout", _ONE_OF_EACH)
+def test_a_truncated_file_is_named(cli, layout, share):
+    options = LAYOUTS[layout]()
+    path = max((path for path in Path().rglob("*") if path.is_file()), key=lambda p: (p.stat().st_size, p))
+    path = path.with_suffix(".sigmf-data") if layout == "sigmf" else path
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    before = sorted(Path().iterdir())
+    labels = ["--labels", options["labels"]] if "labels" in options else []
+    assert cli("convert", options["data"], "out.h5", *labels).refuses(path.stem)
+    assert sorted(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("save", "words"),
+    [
+        (lambda path: save_npz(path, x=np.stack([X.real, X.imag], 1), y=Y), ["--complex-axis"]),
+        (lambda path: save_npz(path, x=X, a=Y, b=Y[::-1]), ["'a'", "'b'", "--labels-key"]),
+        (lambda path: save_npz(path, x=X, y=Y, patient=Y, scene=Y % 2), ["'patient'", "'scene'", "--groups-key"]),
+        (lambda path: save_npz(path, x=X.T, y=Y), ["12 samples", "--sample-axis last"]),
+        (lambda path: save_npz(path, x=X, y=Y + 1, classes=NAMES), ["--label-base 1"]),
+        (lambda path: save_npz(path, x=X, y=["1", "2", "l"] * 10), ["'1' for sample 0", "'l' for sample 2"]),
+        (lambda path: save_npz(path, x=X, y=["a", "b", "A"] * 10), ["differ only in case"]),
+        (lambda path: save_npz(path, x=X, y=["a", "b", " "] * 10), ["empty for sample 2"]),
+        (lambda path: save_npz(path, x=X, y=np.array(NAMED, object)), ["pickled"]),
+        (lambda path: save_matlab5(path, x=X[:12], y=Y[:12]), ["--sample-axis first", "--sample-axis last"]),
+        (lambda path: Path(path).write_text("a letter"), ["no format"]),
+    ],
+)
+def test_doubt_is_put_to_the_user(cli, save, words):
+    save("d.mat")
+    assert cli("convert", "d.mat", "out.h5").refuses("d.mat", *words)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (b"label\n0\n1\n", ["(2,)", "3 samples"]),
+        (b"id,label\n0,1\n1,\n2,0\n", ["empty for sample 1"]),
+        (b"id,label\n2,1\n0,0\n1,0\n", ["'id'", "out of order"]),
+        (b"label,Label\n0,1\n0,1\n0,1\n", ["--labels-key"]),
+        (b"label,label\n0,1\n0,1\n0,1\n", ["two columns"]),
+        (b"id,label\n0,a\n1,b,c\n2,a\n", ["line 3"]),
+        (b"label\nfor\xeat\na\nb\n", ["UTF-8"]),
+        (b"label\n\n", ["no rows"]),
+    ],
+)
+def test_a_bad_label_file_is_named(run_lin, text, words):
+    Path("y.csv").write_bytes(text)
+    assert run_lin("--labels", "y.csv").refuses("y.csv", *words)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("water/99.npy", X[0, :, :5], ["99.npy", "(2, 5)", "--crop"]),
+        ("water/99.npy", abs(X[0, 0]), ["99.npy", "no complex array"]),
+        ("water/99.npy", X[0] * np.nan, ["water/99.npy", "NaN"]),
+        ("stray.npy", X[0], ["stray.npy", "Label it"]),
+    ],
+)
+def test_a_bad_file_in_a_folder_is_named(cli, name, content, words):
+    LAYOUTS["folders of npy"]()
+    np.save(f"data/{name}", content)
+    assert cli("convert", "data", "out.h5").refuses(*words)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [(lambda rows: rows[:-1], ["no row for", "00.npy"]), (lambda rows: [*rows, "0,05"], ["twice"]),
+     (lambda rows: [*rows, "0,77"], ["'77' matches 0 files"])],
+)  # fmt: skip
+def test_a_folder_and_its_labels_must_agree(cli, change, words):
+    LAYOUTS["folder with labels"]()
+    Path("list.csv").write_text("\n".join(change(Path("list.csv").read_text().splitlines())))
+    assert cli("convert", "data", "out.h5", "--labels", "list.csv").refuses("list.csv", *words)
+
+
+def test_splits_are_not_mixed_unasked(cli):
+    for split in ("train", "val"):
+        Path("data", split, "a").mkdir(parents=True)
+        np.save(f"data/{split}/a/0.npy", X[0])
+    assert cli("convert", "data", "out.h5").refuses("train, val", "--split")
+    assert cli("convert", "data", "out.h5", "--split", "test").refuses("'test'")
+    assert "2 samples" in cli("convert", "data", "out.h5", "--split", "all").stdout
+
+
+def test_annotations_are_cut_only_on_request(cli):
+    stream = np.arange(200, dtype="<i2")
+    save_sigmf("r", stream, [(1000, 100, "tone"), (1010, 25, "a"), (1050, 10, "b")], "ci16_le", offset=1000)
+    assert cli("convert", "r.sigmf-meta", "out.h5").refuses("--window", "a, b, tone")
+    assert cli("convert", "r.sigmf-meta", "out.h5", "--window", 20).refuses("only 10 values")
+    with open_dataset(DataOptions(data="r.sigmf-meta", window=10, where="label!=tone")) as dataset:
+        assert (dataset.labels.tolist(), dataset.class_names) == ([0, 0, 1], ["a", "b"])
+        assert (dataset.read(slice(None), complex)[:, 0] * 2**15).tolist() == [20 + 21j, 40 + 41j, 100 + 101j]
+        assert "leaves out 5 values" in dataset.preprocessing[0]
+
+
+@pytest.mark.parametrize(("name", "module"), [("a.nii", "nibabel"), ("a.tif", "tifffile"), ("a.sigmf", "sigmf")])
+def test_a_missing_extra_gives_the_install_command(cli, monkeypatch, name, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    Path(name).write_bytes(b"II*\0")
+    assert cli("inspect", name).refuses(module, "pip install 'cvaudit[")
 
 
 def test_an_oversized_sample_is_refused_unread(run_lin):

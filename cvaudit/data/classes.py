@@ -50,6 +50,12 @@ def number_classes(
         raise InputError(
             f"{where} has '{unknown[0]}' for {name_of(texts.index(unknown[0]))}, not one of {owner}. {advice}"
         )
+    if not order and (odd := [name for name in found if as_numbers(np.array([name])) is not None]):
+        named = next(name for name in found if name not in odd)
+        raise InputError(
+            f"{where} has '{odd[0]}' for {name_of(texts.index(odd[0]))}, but '{named}' for "
+            f"{name_of(texts.index(named))}. Correct the wrong one or, if both are classes, give --classes."
+        )
     if not order and len({name.casefold() for name in found}) < len(found):
         raise InputError(f"{where} has names that differ only in case: {', '.join(found[:20])}. Give --classes.")
     return Classes(np.array([places[text] for text in texts], np.int64), list(order or found), not order)

@@ -60,7 +60,7 @@ def label_candidates(columns: Arrays, data_key: str, count: int) -> list[str]:
     keys = related(columns, data_key)
     named = [key for key in keys if names.names_labels(key) and not _is_something_else(columns, key)]
     fitting = [key for key in keys if has_rows(columns[key], count)]
-    if named:
+    if named or count == 1:
         return nearest([key for key in named if key in fitting] or named, data_key)
     unnamed = [key for key in fitting if not (names.names_something_else(key) or isinstance(columns[key], Unreadable))]
     return nearest([k for k in unnamed if looks_like_labels(by_rows(columns[k], count)[:_ROWS_TO_JUDGE])], data_key)

@@ -59,8 +59,8 @@ def _with_labels(
         hint = " If the samples are on the last axis, add --sample-axis last."
         raise InputError(
             f"{where} is shaped {array.shape}, but '{source.data_key}'"
-            f"{f' in {source.path}' if source.labels_path else ''} has {count} samples. Give one label for each."
-            + (hint if has_rows(array, source.samples.shape[-1]) else "")
+            f"{f' in {source.path}' if source.labels_path else ''} has {count} samples shaped {dataset.sample_shape}. "
+            "Give one label for each." + (hint if has_rows(array, source.samples.shape[-1]) else "")
         )
     values = read_labels(by_rows(array, count), where)[dataset.ids]
     is_usual = key in source.label_keys

@@ -14,9 +14,9 @@ from cvaudit.errors import InputError
 @contextmanager
 def open_bart(path: Path) -> Iterator[Arrays]:
     header, values = path.with_suffix(".hdr"), path.with_suffix(".cfl")
-    if not (header.exists() and values.exists()):
+    if not (values if path == header else header).exists():
         raise InputError(f"{path}: BART data needs both {header.name} and {values.name}. Put them side by side.")
-    sizes = [int(size) for size in header.read_text().partition("# Dimensions")[2].partition("#")[0].split()]
+    sizes = [int(size) for size in header.read_bytes().partition(b"# Dimensions")[2].partition(b"#")[0].split()]
     if not sizes:
         raise InputError(f"{header}: found no sizes after '# Dimensions'. Is it a BART header?")
     while len(sizes) > 1 and sizes[-1] == 1:  # BART pads to 16 axes

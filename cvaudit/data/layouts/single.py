@@ -75,7 +75,7 @@ def _sample_axis(shape: tuple[int, ...], fits: Callable[[int], bool], opener: Op
             )
         return "last"
     is_one = opener in SINGLE_IMAGES or (opener in COLUMN_MAJOR and len(shape) == 2)
-    return "none" if len(shape) == 1 or (not fits(shape[0]) and (is_one or fits(1))) else "first"
+    return "none" if len(shape) == 1 or (is_one and not fits(shape[0])) else "first"
 
 
 def _by_sample(array: Stored, axis: str, stored: Stored) -> LazyArray:
@@ -108,6 +108,9 @@ def _as_one_hot(table: Table) -> Arrays | None:
     """A column for each class."""
     columns = {key: as_numbers(values) for key, values in table.items() if not names.names_something_else(key)}
     numeric = [values for values in columns.values() if values is not None]
-    if not 1 < len(numeric) == len(columns) or not looks_like_labels(rows := np.stack(numeric, 1)):
+    if any(map(names.is_header, columns)) or not 1 < len(numeric) == len(columns):
         return None
-    return {key: table[key] for key in table if key not in columns} | {"labels": rows}
+    if not looks_like_labels(rows := np.stack(numeric, 1)):
+        return None
+    classes = {} if "column 1" in table else {"classes": np.array(list(columns))}
+    return {key: table[key] for key in table if key not in columns} | {"labels": rows} | classes
