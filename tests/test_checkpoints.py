@@ -126,6 +126,12 @@ def test_a_lost_imaginary_part_is_refused(net, run):
     assert run("m.pt", *MODEL).refuses("'conv.weight' is real")
 
 
+def test_a_tied_weight_cannot_take_two_values(run_lin):
+    Path("tied.py").write_text("import networks\nnet = networks.Lin()\nnet.register_buffer('twin', net.direction)\n")
+    torch.save({"direction": example(2).flatten(), "twin": -example(2).flatten()}, "lin.pt")
+    assert run_lin("--model", "tied.py:net").refuses("'direction' and 'twin' differ")
+
+
 def test_class_names_are_kept(net):
     torch.save({"model": net.state_dict(), "class_to_idx": {"sea": 1, "ice": 2, "land": 0}}, "m.pt")
     assert load_model(ModelOptions(checkpoint="m.pt", model=MODEL[1])).class_names == ["land", "sea", "ice"]
@@ -224,6 +230,26 @@ def test_whole_networks_need_trust_and_then_give_the_same_survivors(net, run, cl
     assert cli("verify", "out", TRUST).code == 0
     assert is_checkpoint(Path("m.pt"))
     assert describe_checkpoint(Path("m.pt"))[-1] == ("Try", f"cvaudit run m.pt --data DATA {TRUST}")
+
+
+def test_an_export_is_freed_of_its_batch_size_but_not_of_its_shape(net, run):
+    exported(net, 1, decompose=True)
+    network = load_model(ModelOptions(checkpoint="m.pt", trust_checkpoint=True)).network
+    torch.testing.assert_close(network(example(7)), net(example(7)))
+    np.savez("data.npz", x=np.ones((4, 1, 14), np.complex64), y=[0, 1, 0, 1])
+    assert run("m.pt", TRUST).refuses("exported for samples shaped (1, 8)")
+
+
+@pytest.mark.slow
+def test_an_export_that_needs_its_batch_size_keeps_it(net, run):
+    expected = run("plain.pt", *MODEL)
+    net.activation.register_forward_hook(lambda layer, x, y: y.transpose(0, 1).reshape(4, 5, 6).transpose(0, 1))
+    exported(net, 5)
+    assert run("m.pt", TRUST).summary["per_sample"] == expected.summary["per_sample"]
+
+
+def test_data_in_place_of_the_checkpoint_is_named(net, run):
+    assert run("data.npz").refuses("no PyTorch checkpoint", "--data")
 
 
 @pytest.mark.parametrize("save", [traced, lambda net: exported(net, 2)])

@@ -1,15 +1,12 @@
 """Calling a network that was traced or exported for some batch sizes with any other."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 import torch
 from torch import Tensor, fx, nn
 
-from cvaudit.errors import InputError
-from cvaudit.models.classifier import Function, blaming_model, in_batches_of
+from cvaudit.models.classifier import Function, in_batches_of
 
 _USUAL_SIZES = (1, 2, 3, 4, 5, 8, 10, 16, 32, 64, 100, 128, 256)
 _UNBOUNDED = 2**30
@@ -23,33 +20,10 @@ def batchings(network: nn.Module, scores: Function) -> Iterator[Function]:
         yield from (partial(_within, size, size, scores) for size in _USUAL_SIZES)
 
 
-def quickened(scores: Function, pair: Tensor) -> Function:
-    """One call for a whole batch, where the network takes lone samples only and `vmap` gives the same."""
-    if not (isinstance(scores, partial) and scores.func is _within and scores.args[1] == 1):
-        return scores
-    mapped = partial(_mapped, scores.args[2])
-    with suppress(InputError), warnings.catch_warnings(action="error"), blaming_model("under vmap"):
-        expected, seen = _with_gradient(scores, pair), _with_gradient(mapped, pair)
-        if all((a - b).abs().max() <= 1e-4 * a.abs().max() for a, b in zip(expected, seen, strict=True)):
-            return mapped
-    return scores
-
-
 def _within(least: int, most: int, scores: Function, points: Tensor) -> Tensor:
     if least <= len(points) <= most:
         return scores(points)
     return torch.cat([in_batches_of(max(least, len(batch)), scores, batch) for batch in points.split(most)])
-
-
-def _mapped(scores: Function, points: Tensor) -> Tensor:
-    return torch.vmap(scores)(points.unsqueeze(1)).squeeze(1)
-
-
-@torch.enable_grad()
-def _with_gradient(scores: Function, points: Tensor) -> tuple[Tensor, Tensor]:
-    points = points.detach().requires_grad_()
-    output = scores(points)
-    return output, torch.autograd.grad(output[:, 0].sum(), points)[0]
 
 
 def _exported_sizes(network: nn.Module) -> tuple[int, int]:

@@ -17,6 +17,11 @@ from cvaudit.pickles import RunsCode, Sealed, load_pickled
 
 _SAVE_WEIGHTS = "save the weights alone, with torch.save(model.state_dict(), path), and pass --model."
 _TRUST = f"If you trust where it came from, add --trust-checkpoint. Or {_SAVE_WEIGHTS}"
+_FOREIGN = {
+    **dict.fromkeys((".onnx", ".keras", ".pb", ".tflite"), "An audit needs the network in PyTorch, for its gradients."),
+    **dict.fromkeys((".h5", ".hdf5", ".npz", ".npy", ".mat"), "If it is the data, give it as --data."),
+    ".py": "Give the weights first, and the code as --model FILE.py:NAME.",
+}
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,16 @@ def read_inertly(path: Path, mmap: bool = False) -> tuple[Any, Any]:
     """The file's content, and the part of it that may describe the network."""
     require_file(path, "checkpoint")
     if not is_safetensors(path):
-        content = load_pickled(path, mmap)
+        try:
+            content = load_pickled(path, mmap)
+        except InputError as error:
+            if path.suffix.lower() in _FOREIGN and not isinstance(error, RunsCode):
+                raise InputError(f"{path}: this is no PyTorch checkpoint. {_FOREIGN[path.suffix.lower()]}") from error
+            raise
         return content, content
     try:
         with safe_open(path, "pt") as file:
-            return {key: file.get_tensor(key) for key in file.offset_keys()}, file.metadata()
+            return {key: file.get_tensor(key) for key in file.keys()}, file.metadata()  # noqa: SIM118
     except Exception as error:
         raise InputError(f"{path}: cannot read the file ({describe(error)}). Is it damaged or cut short?") from error
 

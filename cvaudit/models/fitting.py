@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from cvaudit.choices import InputForm
 from cvaudit.config.model import CallOptions
 from cvaudit.errors import InputError
-from cvaudit.models.batching import batchings, quickened
+from cvaudit.models.batching import batchings
 from cvaudit.models.classifier import Function, ModelFailure, blaming_model, in_batches_of
 from cvaudit.models.device import weight_dtype
 from cvaudit.models.inputs import ChannelMismatch, InputAdapter
@@ -59,7 +59,7 @@ def _fit(network: nn.Module, example: Tensor, settings: CallOptions) -> Function
             except InputError as error:
                 errors.append(error)
             else:
-                return partial(_even_alone, quickened(scores, torch.cat([flat, 1j * flat.roll(1)])))
+                return partial(_even_alone, scores)
         refusals.append(next((error for error in errors if not isinstance(error, ModelFailure)), errors[0]))
     raise _Unfit(*refusals)
 

@@ -1,7 +1,7 @@
 """Eval mode, also for a module that is somebody else's, or that was traced or exported while training."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -48,14 +48,14 @@ def fix_in_eval_mode(network: nn.Module, name: str) -> None:
             "Call model.eval() first, and save it again."
         )
     _set_mode(network, False)
-    if isinstance(network, fx.GraphModule):
-        for layer in network.modules():
-            layer.training = False
 
 
 def _set_mode(network: nn.Module, training: bool) -> None:
-    with suppress(NotImplementedError):  # an exported module has no switch
+    try:
         network.train(training)
+    except NotImplementedError:  # an exported module has no switch, but layers beside it do
+        for layer in network.modules():
+            layer.training = training
 
 
 def _switch_traced(layer: torch.jit.ScriptModule) -> bool:

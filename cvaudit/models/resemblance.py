@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, pairwise
 from os.path import relpath
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from torch import Tensor
 from cvaudit.models.contents import Weights
 
 _MOST_FILES, _LARGEST_FILE = 200, 2**20
+_STEM = re.compile(r"stem|patch_embed|^((model|module|net)\.)*(conv[01]?|features\.(conv)?0)\.")
+_HEAD = re.compile(r"^((model|module|net)\.)*(head|classifier|fc\d?)(\.(fc|\d))?\.weight")
 _LIBRARIES = {r"(conv|fc)_r\.weight": "complexPyTorch"}
 _RESNETS = {(2, 8): "18", (2, 16): "34", (3, 16): "50", (3, 33): "101", (3, 50): "152"}
 """By the convolutions in a block, and the number of blocks."""
@@ -44,15 +46,26 @@ def looks_like(weights: Weights) -> str:
     library = next((name for sign, name in _LIBRARIES.items() if _ending(sign, tensors)), None)
     is_complex = library or any(tensor.is_complex() for tensor in tensors.values())
     phrase = f"a {'complex' if is_complex else 'real'}-valued {library + ' ' if library else ''}network"
-    layers = [tensor for key, tensor in tensors.items() if key.endswith("weight") and tensor.ndim > 1]
+    layers = {key: tensor for key, tensor in tensors.items() if key.endswith("weight") and tensor.ndim > 1}
     if not layers:
         return phrase
-    stem = max(layers, key=lambda layer: layer.ndim)
-    phrase += f" of {stem.ndim - 2}-D convolutions" if stem.ndim > 2 else " of linear layers"
-    if list(tensors) == sorted(tensors):  # the order of the layers is lost
-        return phrase
-    inputs = f"{stem.shape[1]} input{' channel' * (stem.ndim > 2)}{'s' * (stem.shape[1] > 1)}"
-    return f"{phrase}, with {inputs} and {len(layers[-1])} output{'s' * (len(layers[-1]) > 1)}"
+    dims = max(layer.ndim for layer in layers.values()) - 2
+    phrase += f" of {dims}-D convolutions" if dims else " of linear layers"
+    stems, heads = [key for key, layer in layers.items() if layer.ndim == dims + 2], list(layers)
+    if _is_sorted(tensors):  # as in safetensors: only names tell which layer is first
+        stems = sorted(filter(_STEM.search, stems), key=lambda key: (key.count("."), key))
+        heads = sorted(filter(_HEAD.search, heads))
+    sizes = [_count(layers[key].shape[1], "input channel" if dims else "input") for key in stems[:1]]
+    sizes += [_count(len(layers[key]), "output") for key in heads[-1:]]
+    return f"{phrase}, with {' and '.join(sizes)}" if sizes else phrase
+
+
+def _is_sorted(tensors: dict[str, Tensor]) -> bool:
+    return all(a < b for (a, one), (b, other) in pairwise(tensors.items()) if one.dtype == other.dtype)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def command_to_try(path: Path, weights: Weights, data: object = "DATA") -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from cvaudit.errors import InputError
+from cvaudit.models.exported import as_network
 from cvaudit.models.resemblance import files_defining
 from cvaudit.pickles import is_from_torch_save, program_kind
 from cvaudit.usercode import blaming, make_importable
@@ -25,9 +26,7 @@ def load_trusted(path: Path, device: torch.device, code: ModuleType | None) -> A
         with path.open("rb") as file:  # given a path, `torch.export` minds its suffix
             if kind == "TorchScript":
                 return torch.jit.load(file, map_location=device)
-            from torch.export.passes import move_to_device_pass
-
-            return move_to_device_pass(torch.export.load(file), device).module()
+            return as_network(torch.export.load(file), device, str(path))
 
 
 def _unpickle(path: Path, device: torch.device, code: ModuleType | None) -> Any:
