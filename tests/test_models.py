@@ -60,7 +60,7 @@ def test_torchscript_is_refused(run_lin):
         ({"epoch": 3}, ["no state dict"]),
         ({0: torch.ones(3)}, ["no state dict"]),
         (torch.ones(3), ["holds a Tensor"]),
-        ({"cvaudit_format": 2}, ["format 2", "Upgrade"]),
+        ({"cvaudit_format": 99}, ["format 99", "Upgrade"]),
         ({"cvaudit_format": 1}, ["damaged"]),
     ],
 )
