@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from cvaudit.errors import InputError
+from cvaudit.cli.process import importing
+from cvaudit.errors import ExitCode, InputError
 
 _UNWRAPPED = 10_000
 """A width at which each limit keeps to one line."""
@@ -19,6 +20,11 @@ def gate(
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a job summary.")] = None,
 ) -> None:
     """Check an audit against a policy. Exits 0 only if every rule holds."""
+    with importing():  # which is most of this command's time
+        raise typer.Exit(_judge(summary, policy, baseline, junit, markdown))
+
+
+def _judge(summary: Path, policy: Path, baseline: Path | None, junit: Path | None, markdown: Path | None) -> ExitCode:
     from cvaudit.cli.output import show
     from cvaudit.reports.gate import gate_blocks, gate_verdict
     from cvaudit.reports.gate_files import GateFiles
@@ -36,4 +42,4 @@ def gate(
         raise
     files.write(audit.summary, record)
     show(render_blocks([*gate_blocks(record), gate_verdict(record)]), width=_UNWRAPPED)
-    raise typer.Exit(exit_code(record))
+    return exit_code(record)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from cvaudit.errors import InputError
+
 
 def report(
     source: Annotated[Path, typer.Argument(metavar="DIR", help="Of an audit or a comparison; or a summary.json.")],
@@ -24,6 +26,10 @@ def report(
         return
     audit = open_audit(source)
     folder = audit.path.parent
+    if summary_path(folder) != audit.path and summary_path(folder).exists():
+        raise InputError(
+            f"{folder} holds the reports of another summary. Move {audit.path.name} to a folder of its own."
+        )
     if not overwrite:
         require_replaceable(folder)
     write_reports(audit.summary, folder)

@@ -6,19 +6,19 @@ from cvaudit.reports.blocks import Block, Facts, Figure, Note, Page, Section
 from cvaudit.reports.findings import class_tables, clean_facts, median_facts, metric_tables
 from cvaudit.reports.gate import gate_blocks, gate_verdict
 from cvaudit.reports.provenance import method_notes, provenance
-from cvaudit.reports.wording import UPPER_BOUND, about_intervals, counted, data_name
-from cvaudit.results.metrics import Metrics
+from cvaudit.reports.wording import TITLES, UPPER_BOUND, about_intervals, amount, counted, data_name, file_name, percent
+from cvaudit.results.metrics import CLEAN, Metrics
 from cvaudit.results.summary import Summary
 
 _INCONCLUSIVE = "Figures marked ? count the samples that could not be judged as broken."
 _TERMS = (
     "Normalised: as a share of the clean figure.",
-    "Median break: the first epsilon by which half of the correct samples fell.",
+    "Median break: the first epsilon at which half of the correct samples fall.",
 )
 
 
 def audit_title(summary: Summary) -> str:
-    return f"{summary.settings.get('checkpoint')} on {data_name(summary)}"
+    return f"{file_name(summary, 'checkpoint')} on {data_name(summary)}"
 
 
 def audit_digest(metrics: Metrics) -> Iterator[Block]:
@@ -41,7 +41,7 @@ def audit_page(metrics: Metrics, curves: Figure, gallery: Sequence[Section]) -> 
     summary = metrics.summary
     verdicts = [*([gate_verdict(summary.gate)] if summary.gate else []), _status(metrics), *diagnostics(summary)]
     searches = [attack for attack in metrics.attacks if ":" not in attack] or list(metrics.attacks)
-    legend = Note(" ".join(_legend(metrics)), tone="quiet")
+    legend = Note(" ".join([*_legend(metrics), "A grey line marks the clean figure."]), tone="quiet")
     sections = [
         *([Section("Policy", list(gate_blocks(summary.gate)))] if summary.gate else []),
         Section("Robustness", [_glance(metrics, searches), curves, legend]),
@@ -63,8 +63,27 @@ def _status(metrics: Metrics) -> Note:
     if metrics.summary.status != "ok":
         return Note(_INCONCLUSIVE, "Inconclusive.", "doubt")
     if all(":" in attack for attack in metrics.attacks):
-        return Note("Only weak attacks were run, and they overstate robustness.", "Audit complete.", "doubt")
-    return Note("Every sample was judged.", "Audit complete.")
+        return Note(
+            f"{_finding(metrics)} Only weak attacks were run, which overstate robustness.", "Complete.", "doubt"
+        )
+    return Note(_finding(metrics), "Complete.")
+
+
+def _finding(metrics: Metrics) -> str:
+    """The first row at which the headline figure is halved, or else the row at which it is lowest."""
+    results, metric = metrics.summary.results, metrics.headline
+    rows = list(range(len(results)))
+    clean, *left = (estimate.value for estimate in metrics.estimates(metric, [CLEAN, *rows]))
+    row = min(rows, key=lambda row: (max(left[row], clean / 2), results[row].unit, results[row].eps, left[row]))
+    value = left[row]
+    if value >= clean:
+        return f"{TITLES[metric]} is {percent(clean)}%, and no attack lowered it at these epsilons."
+    level = results[row]
+    decibels = "" if level.eps_db is None else f" ({level.eps_db:.1f} dB)"
+    return (
+        f"{TITLES[metric]} falls from {percent(clean)}% to {percent(value)}% "
+        f"under the {level.attack} attack at {amount(level)}{decibels}."
+    )
 
 
 def _glance(metrics: Metrics, attacks: list[str]) -> Facts:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Tone = Literal["plain", "quiet", "good", "bad", "doubt"]
+Tone = Literal["plain", "quiet", "strong", "good", "bad", "doubt"]
 
 
 class Cell(NamedTuple):

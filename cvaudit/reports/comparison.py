@@ -67,9 +67,10 @@ def _verdicts(comparison: Comparison) -> Iterator[Note]:
 def _verdict(contrast: Contrast) -> str:
     if contrast.verdict == "inconclusive":
         return "inconclusive, since some samples could not be judged"
-    claim = "more robust" if len(contrast.leads) == 1 else "ahead"
-    leads = (f"{name} is {claim} at {_spans(rows, contrast.rows)}" for name, rows in contrast.leads.items())
-    return "; ".join(leads) or contrast.verdict
+    spans = {name: _spans(rows, contrast.rows) for name, rows in contrast.leads.items()}
+    if len(spans) == 2:
+        return f"{contrast.verdict}: " + ", and ".join(f"{name} is ahead at {span}" for name, span in spans.items())
+    return " at ".join([contrast.verdict, *spans.values()])
 
 
 def _spans(rows: list[Row], grid: list[Row]) -> str:
@@ -114,7 +115,7 @@ def _difference_tables(comparison: Comparison) -> Iterator[Table]:
         keys = level_headings(levels[0])
         further = ("AUROC" if each.metric == Metric.AUROC else "normalised" for each in contrasts[1:])
         rows = [[*level_cells(level), *cells] for level, *cells in zip(levels, *columns, strict=True)]
-        title = f"{TITLES[comparison.metric]}, %: {attack}"
+        title = f"{TITLES[comparison.metric]}, %: {attack}, {one} minus {other}"
         yield Table(title, [*keys, one, other, "difference", *further], rows, len(keys))
 
 

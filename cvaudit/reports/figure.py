@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 from pathlib import Path
 
+from rich.cells import cell_len
+
 from cvaudit.files import replacing
 from cvaudit.reports.blocks import Drawing
 from cvaudit.reports.templating import fill
-from cvaudit.reports.text import printable, shortened
+from cvaudit.reports.text import shortened
 
 _COLOURS = ("#2a78c8", "#e0661b", "#14987a", "#b65bb0", "#b08d00", "#d1425a", "#3fa7c9", "#7d8590")
 _DASHES = ("none", "7 4", "1 4", "9 4 1 4")
@@ -125,8 +127,8 @@ def _legend(panel: Panel) -> list[tuple[float, float, str]]:
     entries: list[tuple[float, float, str]] = []
     x, y = float(_LEFT), _LEGEND_TOP
     for curve in panel.curves:
-        name = shortened(printable(curve.name), 42)
-        width = 30 + len(name) * _LETTER_WIDTH
+        name = shortened(curve.name, 42)
+        width = 30 + cell_len(name) * _LETTER_WIDTH
         if entries and x + width > _WIDTH:
             x, y = _LEFT, y + _LINE_HEIGHT
         entries.append((x, y, name))

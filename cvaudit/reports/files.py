@@ -7,7 +7,7 @@ from cvaudit.errors import InputError
 from cvaudit.files import replacing, writing_into
 from cvaudit.reports import sheets
 from cvaudit.reports.audit import audit_page, audit_title
-from cvaudit.reports.blocks import Figure, Page, Section
+from cvaudit.reports.blocks import Figure, Note, Page, Section
 from cvaudit.reports.comparison import comparison_page
 from cvaudit.reports.curves import audit_curves
 from cvaudit.reports.figure import arrange
@@ -17,7 +17,7 @@ from cvaudit.reports.markdown import markdown
 from cvaudit.reports.templating import fill
 from cvaudit.reports.text import MARK
 from cvaudit.results.compare import Comparison
-from cvaudit.results.gallery import read_gallery
+from cvaudit.results.gallery import GALLERY_NAME, read_gallery
 from cvaudit.results.metrics import Metrics
 from cvaudit.results.summary import Summary
 
@@ -30,8 +30,8 @@ COMPARISON_NAMES = (*_COMMON_NAMES, "differences.csv", "normalised.svg", "auroc.
 
 def write_reports(summary: Summary, folder: Path) -> None:
     """The gallery comes from the folder, if the audit asked for one. Earlier reports that no longer apply go."""
-    metrics = Metrics(summary)
-    gallery = _gallery("The most fragile samples", "gallery.svg", metrics, folder)
+    metrics, has_gallery = Metrics(summary), summary.settings.get("gallery")
+    gallery = [_gallery("The most fragile samples", "gallery.svg", metrics, folder)] if has_gallery else []
     contents: dict[str, str | sheets.Sheet] = {
         **_page_files(audit_page(metrics, audit_curves(metrics), gallery)),
         "results.csv": sheets.results_sheet(metrics),
@@ -41,16 +41,17 @@ def write_reports(summary: Summary, folder: Path) -> None:
     if summary.gate:
         contents["gate.md"] = markdown(gate_page(audit_title(summary), summary.gate))
         contents["junit.xml"] = junit(audit_title(summary), summary.gate)
+    remove_reports(folder)
     _write(folder, contents)
 
 
 def write_comparison_reports(comparison: Comparison, folder: Path, with_galleries: bool) -> None:
     galleries = [
-        section
+        _gallery(f"The most fragile samples: {name}", "", audit.metrics, audit.path.parent)
         for name, audit in (comparison.audits.items() if with_galleries else ())
-        for section in _gallery(f"The most fragile samples: {name}", "", audit.metrics, audit.path.parent)
     ]
     tables = {"results.csv": sheets.models_sheet(comparison), "differences.csv": sheets.differences_sheet(comparison)}
+    remove_reports(folder, COMPARISON_NAMES)
     _write(folder, {**_page_files(comparison_page(comparison, galleries)), **tables})
 
 
@@ -59,13 +60,13 @@ def require_replaceable(folder: Path, names: tuple[str, ...] = REPORT_NAMES) -> 
     for name in names:
         if _is_ours(folder / name) is False:
             raise InputError(
-                f"{folder / name} is not from cvaudit, which would replace it. Choose another --out, or --overwrite."
+                f"{folder / name} is not from cvaudit, which would replace it. Move it, or give --overwrite."
             )
 
 
-def remove_reports(folder: Path) -> None:
+def remove_reports(folder: Path, names: tuple[str, ...] = REPORT_NAMES) -> None:
     """Those that cvaudit wrote, so that none is taken for the result of a later run."""
-    for name in {*REPORT_NAMES, *COMPARISON_NAMES}:
+    for name in names:
         if _is_ours(folder / name):
             with writing_into(folder):
                 (folder / name).unlink()
@@ -83,13 +84,12 @@ def _is_ours(path: Path) -> bool | None:
     return MARK in head or head.startswith(sheets.FIRST_HEADINGS)
 
 
-def _gallery(title: str, file_name: str, metrics: Metrics, folder: Path) -> list[Section]:
-    summary = metrics.summary
-    if not (summary.settings.get("gallery") and (exhibits := read_gallery(folder, summary.audit_id))):
-        return []
+def _gallery(title: str, file_name: str, metrics: Metrics, folder: Path) -> Section:
+    if not (exhibits := read_gallery(folder, metrics.summary.audit_id)):
+        return Section(title, [Note(f"None was broken, or the audit's folder has no {GALLERY_NAME}.", tone="quiet")])
     from cvaudit.reports.gallery import gallery_section  # here, because matplotlib is slow to import
 
-    return [gallery_section(title, file_name, exhibits, metrics)]
+    return gallery_section(title, file_name, exhibits, metrics)
 
 
 def _page_files(page: Page) -> dict[str, str]:
@@ -100,7 +100,6 @@ def _page_files(page: Page) -> dict[str, str]:
 
 
 def _write(folder: Path, contents: Mapping[str, str | sheets.Sheet]) -> None:
-    remove_reports(folder)
     for name, content in contents.items():
         with replacing(folder / name) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             if isinstance(content, str):

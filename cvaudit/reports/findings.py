@@ -65,10 +65,12 @@ def metric_tables(metrics: Metrics) -> Iterator[Table]:
 
 def class_tables(metrics: Metrics) -> Iterator[Table]:
     """For each attack, each class's recall. Of many classes, the weakest; of many epsilons, an even choice."""
+    every_row = range(CLEAN, len(metrics.summary.results))
+    recalls = {label: metrics.estimates(Metric.RECALL, every_row, label)[1:] for label in metrics.class_sizes}
     for number, (attack, rows) in enumerate(metrics.attacks.items()):
         title, labels = f"Recall, %: {attack}", list(metrics.class_sizes)
         if len(labels) > _MOST_CLASSES:
-            labels.sort(key=lambda label: sum(recall.value for recall in metrics.estimates(Metric.RECALL, rows, label)))
+            labels.sort(key=lambda label: sum(recalls[label][row].value for row in rows))
             title, labels = f"{title}, the {_MOST_CLASSES} weakest classes", labels[:_MOST_CLASSES]
         rows = rows[:: -(len(rows) // -_MOST_LEVELS)]
         levels = [metrics.summary.results[row] for row in rows]

@@ -56,7 +56,7 @@ def _draw(exhibit: Exhibit, metrics: Metrics) -> Drawing:
     clean, attacked, part = _excerpt(exhibit)
     strips = list((_images if clean.ndim == 2 else _traces)(clean, attacked))
     truth, mistake = (
-        shortened(metrics.class_name(label), 24) if label >= 0 else "no answer"
+        shortened(metrics.class_name(label), 22) if label >= 0 else "no answer"
         for label in (exhibit.label, exhibit.mistaken_for)
     )
     level = metrics.summary.results[metrics.attacks[exhibit.attack][0]]
@@ -87,13 +87,13 @@ def _images(clean: _Complexes, attacked: _Complexes) -> Iterator[_Strip]:
     brightest = float(np.percentile(np.abs(clean), 99) or np.abs(clean).max() or 1)
     growth, reach = _growth(clean, attacked), float(np.abs(attacked - clean).max()) or 1
     tiles = [_image(np.abs(each), "gray", 0, brightest) for each in (clean, attacked)]
-    yield _Strip("magnitude", [*tiles, _image(growth, "bwr", -reach, reach)], _scale(growth, reach))
+    yield _Strip("magnitude", [*tiles, _image(growth, "RdBu_r", -reach, reach)], _scale(growth, reach))
 
     turn = np.angle(attacked * clean.conj(), deg=True)
     turn[(np.abs(turn) < np.degrees(_ROUNDING)) | (np.abs(attacked) <= _ROUNDING * np.abs(clean)) | (clean == 0)] = 0
     reach = float(np.percentile(np.abs(turn[turn != 0]), 95)) if turn.any() else 1
     tiles = [_image(np.angle(each), "twilight", -np.pi, np.pi) for each in (clean, attacked)]
-    yield _Strip("phase", [*tiles, _image(turn, "bwr", -reach, reach)], _scale(turn, reach, "°"))
+    yield _Strip("phase", [*tiles, _image(turn, "RdBu_r", -reach, reach)], _scale(turn, reach, "°"))
 
 
 def _traces(clean: _Complexes, attacked: _Complexes) -> Iterator[_Strip]:

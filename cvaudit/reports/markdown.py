@@ -50,7 +50,7 @@ def _note(note: Note) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    text = f"**{_text(cell.text)}**" if cell.tone in _SIGNS else _text(cell.text)
+    text = f"**{_text(cell.text)}**" if cell.tone in (*_SIGNS, "strong") else _text(cell.text)
     return f"{text} ({_text(cell.aside)})" if cell.aside else text
 
 

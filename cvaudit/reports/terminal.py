@@ -10,12 +10,19 @@ from rich.text import Text
 
 from cvaudit.reports.audit import audit_digest
 from cvaudit.reports.blocks import Block, Cell, Facts, Note, Table
-from cvaudit.reports.text import printable
+from cvaudit.reports.text import printable, shortened
 from cvaudit.results.metrics import Metrics
 from cvaudit.results.summary import Summary
 
-_COLUMNS = 80
-_STYLES = {"plain": "", "quiet": "dim", "good": "bold green", "bad": "bold red", "doubt": "bold yellow"}
+_COLUMNS, _LONGEST_HEADING = 80, 24
+_STYLES = {
+    "plain": "",
+    "quiet": "dim",
+    "strong": "bold",
+    "good": "bold green",
+    "bad": "bold red",
+    "doubt": "bold yellow",
+}
 
 
 def render(summary: Summary) -> Group:
@@ -45,7 +52,7 @@ def _parts(block: Block) -> Iterator[RenderableType]:
             grid.add_column(overflow="fold")
             grid.add_column(overflow="fold")
             for label, cell in block.items:
-                grid.add_row(Text(printable(label)), _cell(cell._replace(aside=cell.aside and f"({cell.aside})")))
+                grid.add_row(Text(printable(label)), _cell(cell))
             yield grid
         case Table():
             yield from _tables(block)
@@ -55,8 +62,8 @@ def _tables(table: Table) -> Iterator[RenderableType]:
     """Columns of figures with intervals that would not fit go on in a further table, beside the same keys."""
     columns = []
     for heading, *cells in zip(table.headings, *table.rows, strict=True):
-        aside_width = max(len(cell.aside) for cell in cells)
-        columns.append([Text(printable(heading)), *(_cell(cell, aside_width) for cell in cells)])
+        aside_width = max(len(_aside(cell)) for cell in cells)
+        columns.append([Text(shortened(heading, _LONGEST_HEADING)), *(_cell(cell, aside_width) for cell in cells)])
     keys, part = columns[: table.keys], columns[: table.keys]
     for column in columns[table.keys :]:
         if len(part) > len(keys) and _width([*part, column]) > _COLUMNS and table.rows[0][-1].aside:
@@ -81,5 +88,10 @@ def _width(columns: list[list[Text]]) -> int:
 
 
 def _cell(cell: Cell, aside_width: int = 0) -> Text:
-    aside = f" {printable(cell.aside):>{aside_width}}" if cell.aside or aside_width else ""
+    aside = f" {_aside(cell):>{aside_width}}" if cell.aside or aside_width else ""
     return Text.assemble((printable(cell.text), _STYLES[cell.tone]), (aside, "dim"))
+
+
+def _aside(cell: Cell) -> str:
+    """In brackets, which set it apart where there is no colour."""
+    return cell.aside and f"({printable(cell.aside)})"

@@ -2,6 +2,8 @@
 
 import re
 
+from rich.cells import cell_len
+
 MARK = "Written by cvaudit, which replaces this file."
 """Near the top of a report, it tells ours from a user's file of the same name."""
 
@@ -14,5 +16,7 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Without its middle, since names tend to differ at their ends."""
+    """Printable, and about `most` letters wide. The middle goes, since names tend to differ at their ends."""
+    text = printable(text)
+    most = min(most, most * len(text) // max(cell_len(text), 1)) or most
     return text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"

@@ -1,6 +1,7 @@
 """How figures are named and written, in every report alike."""
 
 from math import isinf
+from pathlib import Path
 
 from cvaudit.config.policy import Metric
 from cvaudit.reports.blocks import Cell, Tone
@@ -33,7 +34,7 @@ def share_cell(estimate: Estimate, is_unjudged: bool = False, suffix: str = "") 
 def difference_cell(estimate: Estimate, is_unjudged: bool = False) -> Cell:
     """In percentage points."""
     value, low, high = (f"{100 * end:+z.1f}" for end in estimate)
-    return _cell(value, f"{low} to {high}", is_unjudged, "good" if estimate.low * estimate.high > 0 else "plain")
+    return _cell(value, f"{low} to {high}", is_unjudged, "strong" if estimate.low * estimate.high > 0 else "plain")
 
 
 def median_cell(metrics: Metrics, attack: str) -> Cell:
@@ -66,9 +67,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def file_name(summary: Summary, setting: str) -> str:
+    path = str(summary.settings.get(setting) or setting)
+    return Path(path).name or path
+
+
 def data_name(summary: Summary) -> str:
     domain = ", attacked in k-space" if summary.settings.get("domain") == "kspace" else ""
-    return f"{summary.settings.get('data')}{domain}"
+    return f"{file_name(summary, 'data')}{domain}"
 
 
 def about_intervals(metrics: Metrics) -> str:

@@ -84,7 +84,7 @@ def require_same_data(name: str, data: DataRecord, samples: int, other: Audit) -
         found = "; ".join("{:,} samples, sha256 {:.8}".format(*each) for each in (ours, theirs))
         raise InputError(
             f"{name} and {other.path} are audits of different data ({found}). "
-            "Audit both on the same data, with the same preprocessing, --limit and --seed."
+            "Audit both on the same data, with the same preprocessing, and any --limit with the same --seed."
         )
 
 

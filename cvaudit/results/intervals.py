@@ -31,14 +31,14 @@ class Reading:
     weights: Floats
     """(units,): how far the figure moves between a unit that survives throughout and one that fails throughout."""
     grain: float
-    """The largest such weight of a single sample."""
+    """The largest such weight of something whose variation cannot be seen: a sample, or a class within one group."""
 
 
 def intervals(reading: Reading) -> list[Estimate]:
     """Without groups, a plain share gets exactly the interval of Clopper and Pearson."""
-    values, units = reading.values, np.count_nonzero(reading.weights)
-    variance = _jackknife(reading.pulls, reading.weights) * (1 - 1 / units)
-    unseen = max(reading.grain, float(reading.weights.sum() / units))
+    values, weights = reading.values, reading.weights
+    variance = _jackknife(reading.pulls, weights) * (1 - 1 / np.count_nonzero(weights))
+    unseen = max(reading.grain, float((weights**2).sum() / weights.sum()))  # the unit of a typical sample
     low, high = _lower_end(values, variance, unseen), 1 - _lower_end(1 - values, variance, unseen)
     return _estimates(values, np.minimum(low, values), np.maximum(high, values))
 

@@ -1,6 +1,7 @@
 """Every figure that is derived from a summary's outcomes. An inconclusive sample is never robust in one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import inf
 
@@ -91,15 +92,14 @@ class Metrics:
         return self._mean(survived, np.ones(len(self.labels)) if metric == Metric.ACCURACY else 1.0 * self.correct)
 
     def median_break(self, attack: str) -> Estimate:
-        """The first epsilon of the grid by which half of the correct samples have fallen; infinite if there is none.
+        """The first epsilon of the grid at which half of the correct samples fall; infinite if there is none.
 
         The true median lies anywhere after the epsilon before it, so the interval reaches back to that.
         """
         rows = self.attacks[attack]
-        standing = np.logical_and.accumulate(self._survived(rows, at_best=False))
-        shares = [intervals(self._mean(level[None], 1.0 * self.correct))[0] for level in standing]
+        shares = self.estimates(Metric.NORMALISED_ACCURACY, rows)
         eps = [0, *(self.summary.results[row].eps for row in rows), inf]
-        value, low, high = (sum(share > 0.5 for share in end) for end in zip(*shares, strict=True))
+        value, low, high = (int(np.argmax([share <= 0.5 for share in (*end, 0)])) for end in zip(*shares, strict=True))
         return Estimate(eps[value + 1], eps[low], eps[high + 1])
 
     def unjudged(self, metric: Metric, row: int) -> int:
@@ -132,7 +132,20 @@ class Metrics:
         """The mean of the classes' means."""
         means = np.stack([np.bincount(self.labels, row) for row in values]) / np.maximum(self._counts, 1)
         residuals = values - means.take(self.labels, axis=1)
-        return self._reading(means.sum(1) / len(self.class_sizes), residuals, weights)
+        figures = means.sum(1) / len(self.class_sizes)
+        if self._groups is None:
+            return self._reading(figures, residuals, weights)
+        # A group that holds much of a class draws that class's mean towards itself, which hides its residuals.
+        is_whole = self._shares_of_class == 1
+        reading = self._reading(figures, residuals / np.sqrt(1 - self._shares_of_class + is_whole), weights)
+        return replace(reading, grain=max(reading.grain, (weights * self._counts[self.labels] * is_whole).max()))
+
+    @cached_property
+    def _shares_of_class(self) -> Floats:
+        """For each sample, the share of its class that lies in its group."""
+        cells = np.ravel_multi_index((np.asarray(self._groups), self.labels), (self.groups or 0, len(self._counts)))
+        _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+        return np.asarray(sizes[cell] / self._counts[self.labels])
 
     def _reading(self, values: Floats, residuals: Floats, weights: Floats, among: _Positions = _ALL) -> Reading:
         """Sum the samples into their units, which are the same for every model, so that readings can be paired."""
