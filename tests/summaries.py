@@ -5,13 +5,24 @@ from pathlib import Path
 import numpy as np
 
 from cvaudit.choices import attacks_named
+from cvaudit.results.agreement import open_audit
+from cvaudit.results.gallery import Exhibit, write_gallery
+from cvaudit.results.gate import Gate
 from cvaudit.results.summary import DataRecord, ModelRecord, PerSample, Row, Summary, write_summary
+
+HOSTILE_NAMES = [
+    '<script>alert("x")</script> & <img src=x>',
+    "a|b *c* _d_ `e` ~~f~~ [g](h) \\ &amp;",
+    "=1+1",
+    "腫瘍" * 30,
+    "[bold]\x1b[2J\0\n# ]]>",
+]
 
 
 def summary_of(rows, labels=None, *, names=None, sha="d" * 64, groups=None, score=None, worst=None, **settings):
     """`rows` maps (attack, eps) to a letter for each sample. Samples are of class 0 unless `labels` is given."""
     first = np.frombuffer(next(iter(rows.values())).encode(), np.uint8)
-    labels = np.zeros(len(first), int) if labels is None else np.asarray(labels)
+    labels = np.zeros(len(first), int) if labels is None else np.asarray(labels, int)
     classes = max(2, int(labels.max()) + 1)
     results = []
     for (name, eps), letters in rows.items():
@@ -51,6 +62,24 @@ def summary_of(rows, labels=None, *, names=None, sha="d" * 64, groups=None, scor
 def save(folder, rows, labels=None, **options):
     path = Path(folder) / "summary.json"
     write_summary(summary_of(rows, labels, **{"checkpoint": f"{folder}.pt", **options}), path)
+    return path
+
+
+def save_full(folder, shape=(1, 16, 12)):
+    """With all that a report can show: both units, a weak attack, groups, a gate, a gallery and awkward names."""
+    generator = np.random.default_rng(0)
+    labels, levels = np.arange(60) % 6 % 5, generator.integers(5, size=60)
+    rows = curve("regular", levels // 2) | curve("phase", levels) | curve("phase:noise", levels + 1)
+    options = {"checkpoint": "[bold]<script>_a_" * 6, "gallery": True, "groups": np.arange(60) // 3}
+    path = save(folder, rows | curve("global-phase", levels, (5, 20, 180)), labels, names=HOSTILE_NAMES, **options)
+    Path("policy.yaml").write_text("rules: [{attack: phase, eps: 1, class: 4, min: 1}]")
+    audit = open_audit(path)
+    write_summary(audit.summary.model_copy(update={"gate": Gate.open(Path("policy.yaml"), None).judge(audit)}), path)
+
+    clean = (generator.normal(size=shape) + 1j * generator.normal(size=shape)).astype(np.complex64)
+    turned = (clean * np.exp(1j * generator.normal(size=shape))).astype(np.complex64)
+    exhibits = [Exhibit(0, 0, 4, "phase", 1, clean, turned), Exhibit(3, 3, 3, "global-phase", 180, clean, -clean)]
+    write_gallery(path.parent, audit.summary.audit_id, exhibits)
     return path
 
 

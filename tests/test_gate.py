@@ -1,14 +1,20 @@
 """`gate` and `run --policy` fail closed, and agree."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import h5py
 import numpy as np
 import pytest
-from networks import LIN_LABELS, LIN_SAMPLES
+import torch
+import yaml
+from conftest import NETWORKS
+from networks import LIN_LABELS, LIN_SAMPLES, Lin
 from summaries import save
 
 ROWS = {("phase", 1e-3): "rrrrrrrrrw", ("phase", 2): "rrrrrrrrbw", ("phase:fgsm", 1e-3): "rrrrrrrrrw"}
@@ -201,3 +207,22 @@ def test_run_refuses_before_it_attacks(run_lin, monkeypatch):
     assert run_lin(*gated).refuses("different data")
     write_policy("attack: phase, eps: 0.3, class: 1, min: 0")
     assert run_lin("--policy", "policy.yaml").refuses("class 1")
+
+
+def test_the_manuals_policy_and_ci_commands_work(cli):
+    manual = (Path(__file__).parents[1] / "docs/gate.md").read_text("utf-8")
+    policy, *pipelines = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    Path("policy.yaml").write_text(policy)
+    torch.save(Lin().state_dict(), "model.pt")
+    with h5py.File("test.h5", "w") as file:
+        file["x"], file["y"] = 20 * LIN_SAMPLES.repeat(9, 0), LIN_LABELS.repeat(9)
+        file.attrs["classes"] = ["container", "water"]
+    model = "--model", f"{NETWORKS}:Lin"
+    cli("run", "model.pt", *model, "--data", "test.h5", "--eps", "1,2", "--out", "baseline")
+    for pipeline, written in zip(pipelines, ("audit/gate.md", "junit.xml"), strict=True):
+        assert yaml.safe_load(pipeline)
+        for command, *arguments in map(str.split, re.findall(r"cvaudit ([^|\n]*)", pipeline)):
+            assert cli(command, *arguments, *model * (command == "run")).code == 0
+        assert written in pipeline
+        assert Path(written).exists()
+        shutil.rmtree("audit")

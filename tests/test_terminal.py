@@ -20,7 +20,7 @@ def test_the_widest_table_fits_80_columns_uncut(audit):
     options = "--attacks", "paper,regular,phase,magnitude", "--eps", "1.23456e-11,1.23456e-6"
     ran = audit(Lin(before=lambda z: 1e6 * z), 1e-6 * LIN_SAMPLES, LIN_LABELS, *options)
     rows = [line for line in ran.stdout.splitlines() if line.startswith("1.23456e-11")]
-    assert sum(row.count("100.0 29.2-100") for row in rows) == 2 * 15
+    assert sum(row.count("100.0 (29.2-100)") for row in rows) == 2 * 15
     assert max(map(len, ran.stdout.splitlines())) <= 80
 
 
