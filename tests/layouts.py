@@ -161,7 +161,7 @@ def s1slc(ending):
         for city, rows in (("Sao Paulo", slice(20, 30)), ("Chicago", slice(0, 7)), ("Houston", slice(7, 20))):
             Path("data", city).mkdir(parents=True)
             np.save(f"data/{city}/HH{ending}.npy", X[rows, 0])
-            np.save(f"data/{city}/HV{ending}.npy", X[rows, 1])
+            np.save(f"data/{city}/HV{ending}.npy", np.asfortranarray(X[rows, 1]))
             np.save(f"data/{city}/Labels.npy", Y[rows, None] + 1.0)
         return {"data": "data"}
 
@@ -172,6 +172,15 @@ def loose_arrays(path):
     Path(path).mkdir()
     for key, array in {"x_test": X, "y_test": Y, "x_train": -X, "y_train": 0 * Y}.items():
         np.save(f"{path}/{key}.npy", array)
+
+
+def native_complex(path):
+    if not hasattr(h5py.h5t, "COMPLEX_IEEE_F32LE"):
+        pytest.skip("needs HDF5 2.0")
+    with h5py.File(path, "w") as file:
+        h5py.h5d.create(file.id, b"x", h5py.h5t.COMPLEX_IEEE_F32LE, h5py.h5s.create_simple(X.shape))
+        h5py.h5d.create(file.id, b"when", h5py.h5t.UNIX_D32LE, h5py.h5s.create_simple((3,)))
+        file["x"][:], file["y"] = X, Y
 
 
 def recording(path):
@@ -190,6 +199,7 @@ LAYOUTS = {
     "hdf5, big-endian doubles": hdf5(x=X.astype(">c16"), y=Y.astype(">i2")),
     "hdf5, names": hdf5(x=X, y=NAMED, classes=NAMES),
     "hdf5, names in the group": hdf5(**{"test/x": X, "test/y": NAMED, "test/classes": NAMES}),
+    "hdf5, native": one_file("data", native_complex),
     "hdf5, int16 r/i": hdf5(x=compound(X, "r", "i", "i2"), y=Y),
     "hdf5, float16 r/i": hdf5(x=compound(X, "r", "i", "f2"), y=Y),
     "hdf5, real/imag": hdf5(x=compound(X, "real", "imag", "f4"), y=Y),
@@ -217,6 +227,9 @@ LAYOUTS = {
     "npy, with text": with_labels("y.txt", lines(["# label"], (f"{y:.18e}" for y in Y))),
     "npy, with bare names": with_labels("y.csv", lines([], NAMED)),
     "npy, with one row": with_labels("y.csv", ",".join(map(str, Y))),
+    "npy, with a title": with_labels(
+        "y.csv", lines(["Export", "snr,kind"], (f"\N{MINUS SIGN}3,{name}" for name in NAMED)), where="snr<0"
+    ),
     "npy, with pandas": with_labels("y.csv", lines([",0"], (f"{n},{y}" for n, y in enumerate(Y)))),
     "npy, with one-hot": with_labels("y.csv", lines(["a,b,c"], (["1,0,0", "0,1,0", "0,0,1"][y] for y in Y))),
     "npy, with Excel": with_labels(

@@ -98,6 +98,7 @@ def test_doubt_is_put_to_the_user(cli, save, words):
         (b"label,label\n0,1\n0,1\n0,1\n", ["two columns"]),
         (b"id,label\n0,a\n1,b,c\n2,a\n", ["line 3"]),
         (b"label\nfor\xeat\na\nb\n", ["UTF-8"]),
+        (b"label\n0\n#REF!\n1\n", ["'#REF!' for sample 1"]),
         (b"label\n\n", ["no rows"]),
     ],
 )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cvaudit.data.dataset import Dataset
 from cvaudit.data.labels import as_numbers, as_text, class_numbers, is_text
+from cvaudit.data.names import folded
 from cvaudit.errors import InputError, suggest
 
 _MOST_CLASSES_TO_MATCH = 2048
@@ -56,8 +57,10 @@ def number_classes(
             f"{where} has '{odd[0]}' for {name_of(texts.index(odd[0]))}, but '{named}' for "
             f"{name_of(texts.index(named))}. Correct the wrong one or, if both are classes, give --classes."
         )
-    if not order and len({name.casefold() for name in found}) < len(found):
-        raise InputError(f"{where} has names that differ only in case: {', '.join(found[:20])}. Give --classes.")
+    if not order and len({folded(name) for name in found}) < len(found):
+        raise InputError(
+            f"{where} has names that differ only in case or spelling: {', '.join(found[:20])}. Give --classes."
+        )
     return Classes(np.array([places[text] for text in texts], np.int64), list(order or found), not order)
 
 
@@ -92,8 +95,8 @@ def _from_numbers(labels: NDArray[np.int64], naming: Naming, where: str, name_of
 
 def _places(found: Sequence[str], order: Sequence[str]) -> dict[str, int | None]:
     exact = {name: number for number, name in enumerate(order)}
-    folded = {name.casefold(): number for name, number in exact.items()}
-    return {name: exact.get(name, folded.get(name.casefold())) for name in found}
+    similar = {folded(name): number for name, number in exact.items()}
+    return {name: exact.get(name, similar.get(folded(name))) for name in found}
 
 
 def confirm_order(dataset: Dataset, labels: NDArray[Any], logits: NDArray[Any]) -> None:

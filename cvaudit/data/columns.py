@@ -12,7 +12,7 @@ from cvaudit.config.data import CONDITION, DataOptions
 from cvaudit.data import names
 from cvaudit.data.arrays import Arrays, LazyArray, Stored, Unreadable, column_major, listing
 from cvaudit.data.dataset import Undecided
-from cvaudit.data.labels import as_numbers, as_text, is_text, looks_like_labels
+from cvaudit.data.labels import as_numbers, as_text, is_text, looks_like_labels, require_numbers
 from cvaudit.errors import InputError, suggest
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -107,9 +107,9 @@ def _meets(values: NDArray[Any], sign: str, value: str, where: str) -> NDArray[n
     """`a|b` is either of two values."""
     numbers, wanted = as_numbers(values), np.array(value.split("|"))
     if sign in _OPERATORS:
-        if numbers is None or (bound := as_numbers(wanted)) is None or len(bound) > 1:
-            raise InputError(f"{where}: {sign} compares numbers. Use = or != for names.")
-        return np.asarray(_OPERATORS[sign](numbers, bound[0]))
+        return np.asarray(
+            _OPERATORS[sign](require_numbers(values, where), require_numbers(np.array(value), where).item())
+        )
     if numbers is not None and (choices := as_numbers(wanted)) is not None and value:
         return np.isin(numbers, choices.astype(numbers.dtype) if numbers.dtype.kind == "f" else choices) ^ (
             sign == "!="

@@ -23,7 +23,7 @@ def labelled(
 ) -> Dataset:
     """Data that has no labels and needs none gets an empty `labels_key`, and class 0 throughout."""
     with reading(source.labels_path or source.path):
-        ids = selected(source.columns, source.samples.shape[0], options, source.path)
+        ids = selected(source.columns, source.samples.shape[0], options, source.labels_path or source.path)
         dataset = Dataset(
             source.path,
             source.data_key,

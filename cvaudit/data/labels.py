@@ -30,10 +30,20 @@ def as_numbers(values: NDArray[Any]) -> NDArray[Any] | None:
         return values
     texts = as_text(values)
     try:
-        numbers = {text: float(_SPELLED.get(text.lower(), text.replace("_", "?"))) for text in set(texts)}
+        numbers = {
+            text: float(_SPELLED.get(text.lower(), text.replace("_", "?").replace("\N{MINUS SIGN}", "-")))
+            for text in set(texts)
+        }
     except ValueError:
         return None
     return np.array([numbers[text] for text in texts])
+
+
+def require_numbers(values: NDArray[Any], where: str) -> NDArray[Any]:
+    if (numbers := as_numbers(values)) is None:
+        odd = next(text for text in as_text(values) if as_numbers(np.array([text])) is None)
+        raise InputError(f"{where} needs numbers, but one value is '{odd}'.")
+    return numbers
 
 
 def looks_like_labels(values: NDArray[Any]) -> bool:

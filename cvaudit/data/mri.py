@@ -79,7 +79,7 @@ def _mean_of_acquired(kspace: h5py.Dataset, index: int) -> NDArray[Any]:
     for repeat in range(len(kspace)):
         values = kspace[repeat, index]
         total += values
-        times += values[:, values.shape[1] // 2].any(0)
+        times += values.view(values.real.dtype).any((0, 1)).reshape(-1, 2).any(1)
     total /= np.maximum(times, 1)
     return total
 

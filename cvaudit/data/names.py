@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from unicodedata import normalize
 
 from cvaudit.errors import InputError, suggest
 
@@ -42,7 +43,12 @@ def splits_in(key: str) -> set[str]:
 
 def split_named(name: str) -> str:
     """One spelling for `val`, `Valid` and `validation`."""
-    return _SPLITS.get(name.lower(), name.lower())
+    return _SPLITS.get(folded(name), folded(name))
+
+
+def folded(name: str) -> str:
+    """Without the differences that typing and file systems make: case, composed accents, a stray full stop."""
+    return normalize("NFKC", name).casefold().rstrip(".")
 
 
 def is_split_name(name: str) -> bool:

@@ -39,7 +39,7 @@ def read_table(path: Path, role: str, counts: Collection[int] = ()) -> Table:
         raise InputError(f"{path}: the {role} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except csv.Error as error:
         raise InputError(f"{path}: the {role} is not valid CSV ({error}). Look for an unclosed quote.") from error
-    start = _header_row([cells for _, cells in rows], counts)
+    start = _header_row([cells for _, cells in rows], counts) if rows else None
     header, body = ([], rows) if start is None else (rows[start][1], rows[start + 1 :])
     if not body:
         raise InputError(f"{path}: the {role} has no rows. Save it again.")
@@ -67,8 +67,8 @@ def _rows(text: str, path: Path) -> list[tuple[int, list[str]]]:
         cells = [cell.strip() for cell in row]
         if not any(cells) or (not rows and cells[0].lower().startswith("sep=")):
             continue
-        if cells[0].startswith("#") and not cells[0].upper().startswith("#N/A"):
-            cells[0] = cells[0].lstrip("# ")  # numpy.savetxt writes its header as a comment
+        if cells[0].startswith("# "):
+            cells[0] = cells[0][2:]  # numpy.savetxt writes its header as a comment
             if rows or not any(map(names.is_header, cells)):
                 continue
         if max(map(len, cells)) > _MOST_CELL:
@@ -94,17 +94,16 @@ def _separator(text: str) -> str:
 
 def _header_row(rows: list[list[str]], counts: Collection[int]) -> int | None:
     """The row with most familiar headers, above which is only a title. Or else a first row unlike the others."""
-    if not rows:
-        return None
     familiar = [sum(map(names.is_header, row)) for row in rows[:10]]
     if any(familiar):
         return familiar.index(max(familiar))
-    first = rows[0]
+    start = next((number for number, row in enumerate(rows[:10]) if any(row[1:])), 0)
+    first, rows = rows[start], rows[start:]
     if not first[0]:  # pandas leaves its index unnamed
-        return 0
+        return start
     for column, cell in enumerate(first):
         recurs = any(row[column : column + 1] == [cell] for row in rows[1:])
         if cell and (recurs or as_numbers(np.array([cell])) is not None or names.is_file_name(cell)):
             return None
     is_over_numbers = len(rows) > 1 and as_numbers(np.array(rows[1][-1:])) is not None
-    return None if len(rows) in counts and not is_over_numbers else 0
+    return None if len(rows) in counts and not is_over_numbers else start

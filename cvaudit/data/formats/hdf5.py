@@ -56,6 +56,11 @@ def open_hdf5(path: Path) -> Iterator[Hdf5]:
 
 def _checked(array: h5py.Dataset) -> Any:
     """HDF5 reads the part of a virtual dataset whose source file is missing as zeros, without a word."""
+    try:
+        _ = array.dtype
+    except TypeError as error:
+        reason = f"{array.file.filename}: '{array.name}' has a type that h5py cannot read ({error})."
+        return Unreadable(array.shape, np.dtype("V1"), reason)
     if array.is_virtual:
         path = Path(array.file.filename)
         for name in {source.file_name for source in array.virtual_sources()} - {"."}:

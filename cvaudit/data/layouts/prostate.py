@@ -13,7 +13,7 @@ from cvaudit.config.data import DataOptions
 from cvaudit.data import names
 from cvaudit.data.arrays import Arrays, row_by_row
 from cvaudit.data.dataset import Undecided, reading
-from cvaudit.data.labels import as_numbers
+from cvaudit.data.labels import require_numbers
 from cvaudit.data.mri import diffusion_image, image_shape, t2_image
 from cvaudit.data.preprocessing import require_size
 from cvaudit.data.source import Source
@@ -134,7 +134,8 @@ def _labels(
     table: Table, slices: list[tuple[int, int]], scans: dict[int, _Scan], path: Path
 ) -> dict[str, NDArray[Any]]:
     """A slice without a row gets no label, which is refused unless `--where` leaves it out."""
-    patients, numbers, scores = (_numbers(table, key, path) for key in ("fastmri_pt_id", "slice", "PIRADS"))
+    keys = [names.key_for(name, table, path) for name in ("fastmri_pt_id", "slice", "PIRADS")]
+    patients, numbers, scores = (require_numbers(table[key], f"{path}: '{key}'") for key in keys)
     rows: dict[tuple[int, int], int] = {}
     for row in np.flatnonzero(np.isin(patients, list(scans))).tolist():
         scan, number = scans[patients[row]], numbers[row]
@@ -152,11 +153,3 @@ def _labels(
     scores = np.where([place in rows for place in slices], scores[taken], np.nan)
     splits = {key: values[taken] for key, values in table.items() if names.names_splits(key)}
     return splits | {"PIRADS": scores, "label": np.where(np.isnan(scores), np.nan, scores >= _LEAST_POSITIVE)}
-
-
-def _numbers(table: Table, name: str, path: Path) -> NDArray[Any]:
-    key = names.key_for(name, table, path)
-    if (numbers := as_numbers(table[key])) is None:
-        odd = next(cell for cell in table[key] if as_numbers(np.array([cell])) is None)
-        raise InputError(f"{path}: '{key}' must hold numbers, but has '{odd}'.")
-    return numbers

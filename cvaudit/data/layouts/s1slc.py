@@ -12,7 +12,7 @@ from cvaudit.config.data import DataOptions
 from cvaudit.data.arrays import Stored, joined
 from cvaudit.data.columns import is_vector
 from cvaudit.data.formats.npy import read_npy
-from cvaudit.data.layouts.single import from_arrays
+from cvaudit.data.layouts.single import by_sample, from_arrays
 from cvaudit.data.source import Source
 from cvaudit.errors import InputError
 from cvaudit.files import require_file
@@ -61,4 +61,4 @@ def _city(root: Path, name: str, files: dict[str, str]) -> tuple[Stored, Stored,
             f"{root / name}: HH is shaped {hh.shape}, HV {hv.shape} and Labels {labels.shape}. "
             "They need a row for each patch."
         )
-    return hh, hv, labels
+    return by_sample(hh, "first", hh), by_sample(hv, "first", hv), labels

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvaudit.config.data import DataOptions
 from cvaudit.data import names
-from cvaudit.data.arrays import Arrays, LazyArray, Permuted, Stored, moved, one_sample
+from cvaudit.data.arrays import Arrays, Permuted, Stored, moved, one_sample
 from cvaudit.data.columns import has_rows, label_candidates
 from cvaudit.data.dataset import Undecided, reading
 from cvaudit.data.formats.detect import COLUMN_MAJOR, SINGLE_IMAGES, Opener, opener_for
@@ -46,7 +46,7 @@ def from_arrays(arrays: Arrays, options: DataOptions, stack: ExitStack, opener: 
         return any(has_rows(every[name], count) for name in keys)
 
     axis = options.sample_axis or _sample_axis(shape, fits, opener, f"{path}: '{key}'")
-    samples = as_channels([_by_sample(channel, axis, stored) for channel in channels])
+    samples = as_channels([by_sample(channel, axis, stored) for channel in channels])
     count = samples.shape[0]
     columns = {**(arrays if options.labels_key else {}), **columns, **(given or {})}
     if len(splits := names.splits_in(key)) == 1 and options.split:
@@ -78,8 +78,8 @@ def _sample_axis(shape: tuple[int, ...], fits: Callable[[int], bool], opener: Op
     return "none" if len(shape) == 1 or (is_one and not fits(shape[0])) else "first"
 
 
-def _by_sample(array: Stored, axis: str, stored: Stored) -> LazyArray:
-    """`stored` is how the file has it."""
+def by_sample(array: Stored, axis: str, stored: Stored) -> Stored:
+    """With its samples on the first axis, and cheap to read along it. `stored` is how the file has it."""
     if axis == "none":
         return one_sample(array)
     samples = moved(array, -1, 0) if axis == "last" else array
