@@ -53,7 +53,7 @@ class Climb:
     """Samples that step until they are misclassified, given up, or out of steps.
 
     Each has its own count of steps, so one that has finished can start again while the others go on, and batches stay
-    full. A random model's error is a matter of degree, so its samples do not stop when misclassified.
+    full. The samples of a graded classifier do not stop when misclassified.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class Climb:
         recording = self._classifier.record(point)
         iterate = Iterate(step, rows, region, here, point, recording.logits, self._labels[rows])
         weights = self._optimizer.loss_weights(iterate)
-        standing = is_correct(iterate.logits, iterate.labels) | (self._classifier.draws > 1)
+        standing = is_correct(iterate.logits, iterate.labels) | self._classifier.is_graded
         self._broken[rows] = ~standing
         if is_last:
             return torch.zeros_like(standing)

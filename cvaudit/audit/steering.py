@@ -75,7 +75,8 @@ class Steering:
         return self._graph
 
     def _own(self, reason: str) -> Guide:
-        classifier = Classifier(self._subject.logits, self._workload, _DRAWS if self._subject.is_random else 1)
+        is_random = self._subject.is_random
+        classifier = Classifier(self._subject.logits, self._workload, _DRAWS if is_random else 1, is_graded=is_random)
         return Guide(classifier, SteeringRecord(path="eager", reason=reason))
 
     def _fastest(self, gradients: int, eager: bool) -> tuple[Guide, Classifier]:

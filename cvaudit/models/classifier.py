@@ -52,6 +52,8 @@ class Classifier:
     workload: Workload
     draws: int = 1
     """How many calls of a random function are averaged."""
+    is_graded: bool = False
+    """Whether its error is a matter of degree, so that attacks go on after a misclassification."""
 
     @property
     def batch_size(self) -> int:

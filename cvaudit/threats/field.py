@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cvaudit.errors import InputError
 from cvaudit.threats.geometry import Geometry
-from cvaudit.threats.interface import ULPS, Region, turning_slope
+from cvaudit.threats.interface import LONGEST_TURN, ULPS, Region, turning_slope
 
 _HALF_TURN = 179.99
 """Degrees. At 180 nobody could tell from a point which way it was turned."""
@@ -82,6 +82,10 @@ class PhaseField(Region):
 
     def slope(self, point: Tensor, gradient: Tensor) -> Tensor:
         return turning_slope(point, gradient) @ self.basis(point).T
+
+    @property
+    def stride(self) -> Tensor:
+        return self.limit.clamp(max=LONGEST_TURN)
 
     def paper_step(self, point: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
         return self.farthest(self.slope(point, gradient)) * (size / self.eps).nan_to_num()

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from cvaudit.threats.geometry import Geometry
 
+LONGEST_TURN = 0.6
+"""Radians in one step. An element that may turn all the way round overshoots its best angle on a whole arc."""
 ULPS = 4
 """A point on the region's edge has to be rounded to the model's precision, and may land this far outside."""
 

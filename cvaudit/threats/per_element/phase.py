@@ -7,10 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from cvaudit.threats.interface import Region, sign, turning_slope
+from cvaudit.threats.interface import LONGEST_TURN, Region, sign, turning_slope
 
-# Radians. An element that may turn all the way round overshoots its best angle if it takes its whole arc in a step.
-_LONGEST_STRIDE = 0.6
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Arc(Region):
 
     @property
     def stride(self) -> Tensor:
-        return self.half_angle.clamp(max=_LONGEST_STRIDE)
+        return self.half_angle.clamp(max=LONGEST_TURN)
 
     def paper_step(self, point: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
         # Seen from the point, the real axis points outwards and the imaginary axis along the circle.
