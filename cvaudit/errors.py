@@ -17,6 +17,10 @@ class InputError(Exception):
     """Bad usage or input. The message names the input, what was found and the fix."""
 
 
+class Unfinished(Exception):
+    """The audit ended early, through no fault of its input. What it has finished is kept."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest choice, or all of them if none is close."""
     choices = list(choices)

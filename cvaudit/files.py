@@ -1,5 +1,6 @@
 """Checking, hashing and writing files."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
@@ -41,7 +42,16 @@ def writing_into(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise InputError(f"{folder}: cannot write there ({error.strerror or error}). Choose another --out.") from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "Make room, and run the same command again" if is_full else "Choose another --out"
+        raise InputError(f"{folder}: cannot write there ({error.strerror or error}). {fix}.") from error
+
+
+def remove_scratch_files(folder: Path, *patterns: str) -> None:
+    """Those that `replacing` left of these files when it was killed."""
+    for pattern in patterns:
+        for path in folder.glob(f".{pattern}.*.part"):
+            path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -51,6 +61,8 @@ def replacing(path: Path) -> Iterator[Path]:
     with writing_into(path.parent):
         try:
             yield scratch
+            with scratch.open("rb+") as file:  # or a crash of the machine could leave the name without the content
+                os.fsync(file.fileno())
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """Importing what an option names in the user's own code."""
 
+import os
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -45,6 +47,14 @@ def make_importable(folder: Path) -> None:
 def source_sha256(module: ModuleType) -> str | None:
     file = getattr(module, "__file__", None)
     return sha256_of(Path(file)) if file else None
+
+
+def imported_sources() -> dict[str, str]:
+    """The hash of every imported file that is not part of Python, an installed package or cvaudit."""
+    libraries = (sysconfig.get_path("stdlib") + os.sep, f"{Path(__file__).parent}{os.sep}")
+    files = {getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()]}
+    own = (f for f in files if isinstance(f, str) and "-packages" not in f and not f.startswith(libraries))
+    return {file: sha256_of(Path(file)) for file in sorted(own) if Path(file).is_absolute() and Path(file).is_file()}
 
 
 @contextmanager

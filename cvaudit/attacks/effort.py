@@ -30,7 +30,13 @@ class Budget:
 
 
 BUDGETS = {
-    Effort.QUICK: Budget(8, 0.5, rivals=10, challengers=2, least_promise=0.5, restarts=0, polish=50, blind=200, spacing=6),
-    Effort.STANDARD: Budget(30, 1.3, rivals=10, challengers=4, least_promise=0.3, restarts=3, polish=300, blind=600, spacing=2),
-    Effort.THOROUGH: Budget(60, 4, rivals=30, challengers=9, least_promise=0.1, restarts=6, polish=1500, blind=3000, spacing=0.5),
+    Effort.QUICK: Budget(
+        8, 0.5, rivals=10, challengers=2, least_promise=0.5, restarts=0, polish=50, blind=200, spacing=6
+    ),
+    Effort.STANDARD: Budget(
+        30, 1.3, rivals=10, challengers=4, least_promise=0.3, restarts=3, polish=300, blind=600, spacing=2
+    ),
+    Effort.THOROUGH: Budget(
+        60, 4, rivals=30, challengers=9, least_promise=0.1, restarts=6, polish=1500, blind=3000, spacing=0.5
+    ),
 }

@@ -21,7 +21,7 @@ class Rivals:
     classes: Tensor
     """(samples, rivals)"""
     deficits: Tensor
-    """(samples, rivals): the true logit minus the rival's, which is positive."""
+    """(samples, rivals): how far the rival's logit is from the true one."""
     gradients: Tensor
     """(samples, rivals, elements): of the rival's logit minus the true one."""
     finite: Tensor
@@ -67,7 +67,7 @@ def _linearise(classifier: Classifier, clean: Tensor, labels: Tensor, most: int,
             stuck[rows, None], torch.complex(beside.real.relu(), beside.imag), gradients[rows]
         )
     tiny = torch.finfo(deficits.dtype).tiny
-    return classes, deficits.clamp(min=tiny), gradients, finite.all(1), has_direction(gradients)
+    return classes, deficits.abs().clamp(min=tiny), gradients, finite.all(1), has_direction(gradients)
 
 
 def _gradients(recording: Recording, labels: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """The default search in a structured threat. It has few coefficients, so the search can look everywhere first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, inf, radians
 
@@ -58,7 +58,7 @@ class Scan:
         self.guided = self.finite & self.is_dense
         """As in `Ascent`, so far."""
 
-    def ascend(self, angles: list[float], known: Tensor) -> Iterator[tuple[Tensor, Ascent]]:
+    def ascend(self, angles: Sequence[float], known: Tensor) -> Iterator[tuple[Tensor, Ascent]]:
         """For each level: the samples that are not known to break there or below, and their worst points."""
         rows = torch.arange(len(known), device=known.device)
         for level, (below, angle) in enumerate(zip([0, *angles], angles, strict=False)):

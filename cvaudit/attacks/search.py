@@ -1,7 +1,7 @@
 """The default search with gradients: each sample's break level in one threat model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
@@ -54,6 +54,11 @@ class Search:
     cuts: Sequence[complex]
     """The branch cuts at which the model's output jumps."""
 
+    @property
+    def sweeps(self) -> list[complex | None]:
+        """A jump may be a small part of what the model reads, so the search without a cut always runs too."""
+        return [*self.cuts, None] if self.threat.changes_phase else [None]
+
     def begin(self, known_level: Tensor) -> Findings:
         """What is known before any attempt, given the levels that are known to break."""
         clean, rivals = self.targets.clean, self.rivals
@@ -65,17 +70,17 @@ class Search:
         self, findings: Findings, rows: Tensor, budget: Budget, on_finished: Callable[[float], None] = lambda _: None
     ) -> None:
         """Search below these samples' levels. `on_finished` is told how many more of them are done."""
-        # The jump may be a small part of what the model reads, so the plain search always runs too.
-        sweeps = [*self.cuts, None] if self.threat.changes_phase else [None]
-        for cut in sweeps if len(rows) else []:
+        for cut in self.sweeps if len(rows) else []:
             for finished in self._sweep(findings, rows, budget, cut):
-                on_finished(finished / len(sweeps))
+                on_finished(finished / len(self.sweeps))
 
-    def strike(self, level: int, budget: Budget) -> Ascent:
+    def strike(self, level: int, budget: Budget, cut: complex | None) -> Ascent:
         """One attempt on every sample at one level, aimed at the rival with the best forecast."""
-        arena, favourites = _Arena(self, budget, cut=None), self.forecasts[:, level].argmax(1)
+        arena, favourites = _Arena(self, budget, cut), self.forecasts[:, level].argmax(1)
         arena.begin({row: Attempt(level, rival) for row, rival in enumerate(favourites.tolist())})
-        return arena.climb.finish()
+        ascent = arena.climb.finish()
+        # Which of a random model's iterates looked best is mostly luck.
+        return ascent if self.classifier.draws > 1 else replace(ascent, point=arena.nearest())
 
     def region(self, rows: Tensor, level: Tensor) -> Region:
         clean = self.targets.clean[rows]
@@ -145,6 +150,9 @@ class _Arena:
         running = running[: len(running) - len(running) % min(16, 2 ** max(0, len(running).bit_length() - 2))]
         going = self.climb.advance(self._tensor(running)).tolist()
         return [row for row, goes_on in zip(running, going, strict=True) if not goes_on]
+
+    def nearest(self) -> Tensor:
+        return self.climb.region.place(self._duel.progress.nearest)
 
     def note(self, ended: list[int], attempts: list[Attempt], findings: Findings) -> Iterator[Result]:
         """Enter these samples' attempts in the findings, and return their results."""

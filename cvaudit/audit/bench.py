@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from math import log
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,24 +16,40 @@ from cvaudit.attacks.targets import Targets
 from cvaudit.audit.confirm import Judge
 from cvaudit.audit.feed import Feed
 from cvaudit.audit.subject import Subject, examine
-from cvaudit.config.audit import Settings
+from cvaudit.choices import Attack
+from cvaudit.config.audit import DEFAULT_ANGLES, Settings
 from cvaudit.data.classes import confirm_order
 from cvaudit.data.dataset import Dataset
 from cvaudit.data.discovery import open_dataset
-from cvaudit.data.survey import Survey, survey
+from cvaudit.data.survey import Survey, Surveyor
 from cvaudit.errors import InputError
 from cvaudit.models.classifier import Classifier, Workload, is_correct
 from cvaudit.models.device import choose_device, differentiable, full_precision, seeded, weight_dtype
 from cvaudit.models.fitting import fit_to_data
 from cvaudit.models.loading import LoadedModel, load_model
 from cvaudit.results.summary import DataRecord, ModelRecord
+from cvaudit.threats import Geometry
+
+_SHAPING_OPTIONS = ("eps", "angles", "domain")
+"""Each applies to the threats of one unit."""
+
+
+@dataclass(frozen=True)
+class Live:
+    """A caller's objects, in place of the files that the settings name. The network is on the settings' device."""
+
+    model: LoadedModel
+    dataset: Dataset
 
 
 @dataclass(frozen=True)
 class Bench:
     settings: Settings
+    """With the grids and axes that the data decides."""
+    unused_options: list[str]
     feed: Feed
-    facts: Survey
+    surveyor: Surveyor
+    glimpse: Survey
     subject: Subject
     judge: Judge
     model_record: ModelRecord
@@ -40,70 +58,87 @@ class Bench:
     def workload(self) -> Workload:
         return self.judge.classifier.workload
 
-    @property
-    def data_record(self) -> DataRecord:
+    def geometry(self, attack: Attack) -> Geometry:
+        in_kspace = self.settings.domain == "kspace" and attack.unit == "data"
+        return Geometry.of(self.feed.dataset.sample_shape, self.settings.axes, in_kspace)
+
+    def data_record(self, survey: Survey) -> DataRecord:
         dataset = self.feed.dataset
         return DataRecord(
-            sha256=self.facts.sha256,
+            sha256=survey.sha256,
             data_key=dataset.data_key,
             labels_key=dataset.labels_key,
             sample_shape=dataset.sample_shape,
-            rms=self.facts.rms,
+            rms=survey.rms,
             class_names=dataset.class_names,
             groups_key=dataset.groups_key,
             preprocessing=list(dataset.preprocessing),
         )
 
-    def targets(self, positions: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Targets]]:
-        """The samples at these rising positions, a chunk at a time."""
+    def targets(self, positions: NDArray[np.intp], samples: NDArray[Any]) -> Targets:
         dataset = self.feed.dataset
-        for chunk, clean in self.feed.chunks(positions):
-            labels, ids = (torch.from_numpy(v[chunk]).to(clean.device) for v in (dataset.labels, dataset.ids))
-            yield chunk, Targets(clean, labels, ids, self.settings.seed)
+        arrays = samples, dataset.labels[positions], dataset.ids[positions]
+        clean, labels, ids = (torch.from_numpy(array).to(self.feed.device) for array in arrays)
+        return Targets(clean, labels, ids, self.settings.seed)
 
-    def predict(self) -> NDArray[np.int64]:
-        """Each clean sample's class; -1 for a tie or NaN."""
-        predictions, any_number = [], False
-        for _, targets in self.targets(np.arange(len(self.feed.dataset))):
-            logits: Tensor = self.judge.logits(targets.clean, targets)
-            leader = logits.argmax(1)
-            predictions.append(torch.where(is_correct(logits, leader), leader, -1).cpu().numpy())
-            any_number |= not logits.isnan().any(1).all()
-        if not any_number:
-            raise InputError(
-                f"{self.settings.checkpoint}: the model's output is NaN for every sample of {self.settings.data}. "
-                "Check its weights, and look for a division by zero or a log of zero."
-            )
-        return np.concatenate(predictions)
+    def in_chunks(self, positions: NDArray[np.intp]) -> Iterator[Targets]:
+        """The samples at these rising positions."""
+        return (self.targets(chunk, self.feed.read(chunk)) for chunk in self.feed.split(positions))
+
+    def clean_logits(self) -> Iterator[Tensor]:
+        for targets in self.in_chunks(np.arange(len(self.feed.dataset))):
+            yield self.workload.fitting(partial(self.judge.logits, targets.clean, targets))
+
+    @staticmethod
+    def predictions(logits: Tensor) -> Tensor:
+        """-1 for a tie or NaN."""
+        leader = logits.argmax(1)
+        return torch.where(is_correct(logits, leader), leader, -1)
 
 
 @contextmanager
-def set_up(settings: Settings) -> Iterator[Bench]:
-    """Checks every input, and writes nothing."""
+def set_up(settings: Settings, live: Live | None = None) -> Iterator[Bench]:
+    """Checks the inputs as far as a glimpse of the data can, and writes nothing."""
     device = choose_device(settings.device)
     with seeded(settings.seed, device), ExitStack() as stack:
-        model = load_model(settings, device)
-        whole = stack.enter_context(open_dataset(settings, model.class_names))
+        model = live.model if live else load_model(settings, device)
+        whole = live.dataset if live else stack.enter_context(open_dataset(settings, class_order=model.class_names))
         dataset = whole.subset(settings.limit or len(whole), settings.seed)
-        facts = survey(dataset)
-        network = model.network
+        surveyor, network = Surveyor(dataset), model.network
+        glimpse = surveyor.glimpse()
         with full_precision(), differentiable(network):
             feed = Feed(dataset, device, weight_dtype(network))
             scores = fit_to_data(network, partial(_draw, feed), settings, f"{settings.checkpoint} on {dataset.path}")
-            subject = examine(scores, feed.examples())
-            _check_classes(dataset, subject, model.class_names)
+            bias = log(1 / settings.threshold - 1) if settings.threshold else 0
+            subject = examine(scores, feed.examples(), bias)
+            _check_classes(dataset, subject, settings, model.class_names)
             workload = Workload(settings.batch_size or feed.batch_size(subject.logits))
-            judge = Judge(Classifier(subject.logits, workload), subject.is_random)
+            judge, record = Judge(Classifier(subject.logits, workload), subject.is_random), _record(model, subject)
+            final = _completed(settings, glimpse, dataset)
+            unused = [name for name in _SHAPING_OPTIONS if getattr(settings, name) and not getattr(final, name)]
+            bench = Bench(final, unused, feed, surveyor, glimpse, subject, judge, record)
+            _require_numbers(bench)
             if dataset.is_order_assumed:
                 _confirm_order(feed, judge.classifier)
-            yield Bench(settings, feed, facts, subject, judge, _model_record(model, subject))
+            yield bench
+
+
+def _completed(settings: Settings, glimpse: Survey, dataset: Dataset) -> Settings:
+    units, decided = {attack.unit for attack in settings.chosen_attacks}, dict.fromkeys([*_SHAPING_OPTIONS, "axes"])
+    if "data" in units:
+        decided |= {"eps": settings.eps or glimpse.default_epsilons(), "domain": settings.domain}
+    if "degrees" in units:
+        decided["angles"] = settings.angles or DEFAULT_ANGLES
+    if decided["angles"] or decided["domain"]:
+        decided["axes"] = Geometry.of(dataset.sample_shape, settings.axes).axes or None
+    return settings.model_copy(update=decided)
 
 
 def _draw(feed: Feed, most: int) -> tuple[Tensor, Tensor]:
     dataset = feed.dataset
     positions = np.searchsorted(dataset.ids, dataset.subset(most, seed=0).ids)
-    samples = torch.cat([clean for _, clean in feed.chunks(positions)])
-    return samples.view(-1, *dataset.sample_shape), torch.from_numpy(dataset.labels[positions]).to(feed.device)
+    samples, labels = (torch.from_numpy(a).to(feed.device) for a in (feed.read(positions), dataset.labels[positions]))
+    return samples.view(-1, *dataset.sample_shape), labels
 
 
 def _confirm_order(feed: Feed, classifier: Classifier) -> None:
@@ -112,7 +147,7 @@ def _confirm_order(feed: Feed, classifier: Classifier) -> None:
     confirm_order(feed.dataset, labels.cpu().numpy(), logits.cpu().numpy())
 
 
-def _model_record(model: LoadedModel, subject: Subject) -> ModelRecord:
+def _record(model: LoadedModel, subject: Subject) -> ModelRecord:
     return ModelRecord(
         checkpoint_sha256=model.checkpoint_sha256,
         source_sha256=model.source_sha256,
@@ -122,7 +157,16 @@ def _model_record(model: LoadedModel, subject: Subject) -> ModelRecord:
     )
 
 
-def _check_classes(dataset: Dataset, subject: Subject, model_names: list[str] | None) -> None:
+def _require_numbers(bench: Bench) -> None:
+    examples = bench.workload.fitting(partial(bench.judge.classifier.logits, bench.feed.examples()))
+    if examples.isnan().any(1).all() and all(logits.isnan().any(1).all() for logits in bench.clean_logits()):
+        raise InputError(
+            f"{bench.settings.checkpoint}: the model's output is NaN for every sample of {bench.settings.data}. "
+            "Check its weights, and look for a division by zero or a log of zero."
+        )
+
+
+def _check_classes(dataset: Dataset, subject: Subject, settings: Settings, model_names: list[str] | None) -> None:
     if (highest := int(dataset.labels.max())) >= subject.classes:
         raise InputError(
             f"{dataset.path}: {dataset.name_of(int(dataset.labels.argmax()))} has label {highest}, but the model's "
@@ -134,3 +178,6 @@ def _check_classes(dataset: Dataset, subject: Subject, model_names: list[str] | 
                 f"{dataset.path}: '{name}' is class {number}, but class {model_names.index(name)} of the model. "
                 f"Number the labels in the model's order: {', '.join(model_names)}."
             )
+    if subject.classes != 2 and (settings.metric or settings.threshold):
+        option = "AUROC" if settings.metric else "--threshold"
+        raise InputError(f"{settings.checkpoint}: {option} needs two classes, but the model has {subject.classes}.")

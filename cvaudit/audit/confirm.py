@@ -1,6 +1,6 @@
 """Judging what an attack claims, with code that shares nothing with the attack."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from cvaudit.attacks.targets import Targets
 from cvaudit.models.classifier import Classifier, margins
 from cvaudit.models.device import seeded
-from cvaudit.threats import Region
+from cvaudit.threats import Geometry, Region
 
 _CLOSE_CALL = 1e-5
 """Of the highest logit. A break this narrow can be undone by rounding in a batch of another size."""
@@ -20,6 +20,10 @@ class Judge:
     classifier: Classifier
     """The user's own model, at full precision."""
     is_random: bool
+
+    def within(self, geometry: Geometry) -> "Judge":
+        """For points in this geometry's domain."""
+        return replace(self, classifier=self.classifier.after(geometry.to_input))
 
     def logits(self, points: Tensor, targets: Targets) -> Tensor:
         """A random model is judged on one draw for each sample, which no attack has seen.
@@ -34,6 +38,14 @@ class Judge:
                 rows.append(self.classifier.logits(point[None]))
         return torch.cat(rows)
 
+    def margins(self, points: Tensor, targets: Targets) -> Tensor:
+        return self.margins_of(self.logits(points, targets), targets)
+
+    @staticmethod
+    def margins_of(logits: Tensor, targets: Targets) -> Tensor:
+        """NaN is as wrong as an answer can be."""
+        return margins(logits, targets.labels).nan_to_num(torch.inf, torch.inf, -torch.inf)
+
     def confirm(self, threat: type[Region], targets: Targets, points: Tensor, eps: Tensor, claimed: Tensor) -> Tensor:
         """Which of the `claimed` points are allowed at their `eps`, (samples,), and are misclassified."""
         confirmed = torch.zeros_like(claimed)
@@ -41,11 +53,12 @@ class Judge:
             return confirmed
         for rows in claimed.nonzero()[:, 0].split(self.classifier.batch_size):
             part = targets[rows]
-            logits = self.logits(points[rows], part)
-            highest = logits.nan_to_num(0, 0, 0).amax(1).abs()
-            still_correct = margins(logits, part.labels) < -_CLOSE_CALL * highest
-            confirmed[rows] = is_allowed(threat, part.clean, points[rows], eps[rows]) & ~still_correct
+            confirmed[rows] = is_allowed(threat, part.clean, points[rows], eps[rows]) & self.errs(points[rows], part)
         return confirmed
+
+    def errs(self, points: Tensor, targets: Targets) -> Tensor:
+        logits = self.logits(points, targets)
+        return ~(margins(logits, targets.labels) < -_CLOSE_CALL * logits.nan_to_num(0, 0, 0).amax(1).abs())
 
 
 def is_allowed(threat: type[Region], clean: Tensor, points: Tensor, eps: Tensor, blur: Tensor | float = 0) -> Tensor:

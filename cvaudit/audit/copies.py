@@ -19,7 +19,7 @@ from cvaudit.lowering.soften import soften
 from cvaudit.lowering.trace import SAMPLES_TO_TRACE, Untraceable, as_module, duplicate, trace
 from cvaudit.models.classifier import Classifier, Function, Workload, leads
 from cvaudit.models.device import has_fast_bfloat16
-from cvaudit.models.outputs import OutputKind, as_logits, is_saturated
+from cvaudit.models.outputs import OutputKind, is_saturated
 
 _TOLERANCES = 1e-3, 0.02
 """For a logit, as a share of the highest one's typical lead; and for the gradient, where rounding flips a few ReLUs."""
@@ -40,7 +40,7 @@ class LoweredCopy:
         self._subject, self._trials, self._original = subject, trials, _Behaviour.of(subject.logits, trials)
         with _attempting():
             self._graph = simplify_polar(duplicate(traced))
-            self.function = _as_function(lower(self._graph, trials.device), subject.output)
+            self.function = _as_function(subject, lower(self._graph, trials.device))
             self._check(self.function, _TOLERANCES)
         if _seconds(self.function, trials) > _CLEARLY * _seconds(subject.logits, trials):
             raise Unusable("the lowered copy was slower")
@@ -57,7 +57,7 @@ class LoweredCopy:
                     function, extras = captured, ["CUDA graphs"]
         if has_fast_bfloat16(device):
             with suppress(Unusable), _attempting():
-                coarse = _as_function(lower(self._graph, device, torch.bfloat16), self._subject.output)
+                coarse = _as_function(self._subject, lower(self._graph, device, torch.bfloat16))
                 coarse = launch(coarse) if extras else coarse
                 error = self._check(coarse, _COARSE_TOLERANCES)
                 if _CLEARLY * _seconds(coarse, batch) < _seconds(function, batch):
@@ -95,7 +95,7 @@ def _with_same_decisions(subject: Subject, graph: fx.Graph, trials: Tensor) -> F
     output = subject.output
     if output in _UNSQUASHED and drop_final_squashing(graph):
         output = _UNSQUASHED[output]
-    copy = _as_function(lower(simplify_polar(graph), trials.device), output)
+    copy = _as_function(subject, lower(simplify_polar(graph), trials.device), output)
     # A saturated model shows no more than which classes lead.
     seen, original = copy(trials), subject.logits(trials)
     leads_there = original.gather(1, seen.argmax(1, keepdim=True))[:, 0] == original.amax(1)
@@ -132,8 +132,8 @@ def trace_subject(subject: Subject, trials: Tensor) -> fx.Graph:
         return trace(subject.scores, _repeated(trials, SAMPLES_TO_TRACE))
 
 
-def _as_function(graph: fx.Graph, output: OutputKind) -> Function:
-    return as_logits(output, as_module(graph).forward)
+def _as_function(subject: Subject, graph: fx.Graph, output: OutputKind | None = None) -> Function:
+    return subject.logits_from(as_module(graph).forward, output or subject.output)
 
 
 def _repeated(points: Tensor, count: int) -> Tensor:

@@ -57,13 +57,23 @@ class Repair(Enum):
 
 
 def diagnose(
-    repairs: list[Repair], doubts: Counter[Doubt], labels: NDArray[np.int64], predictions: NDArray[np.int64]
+    repairs: list[Repair],
+    doubts: Counter[Doubt],
+    unscored: int,
+    labels: NDArray[np.int64],
+    predictions: NDArray[np.int64],
 ) -> Iterator[Diagnostic]:
     for repair in repairs:
         yield Diagnostic(code=repair.name.lower(), message=repair.value)
     for doubt in Doubt:
         if doubts[doubt]:
             yield Diagnostic(code=doubt.name.lower(), message=doubt.value, samples=doubts[doubt])
+    if unscored:
+        message = (
+            "The search for the worst score could not be trusted, so AUROC under attack is not known. "
+            "The model's gradient is missing or rough away from the data. Its accuracy is searched by other means."
+        )
+        yield Diagnostic(code="scores_untrusted", message=message, samples=unscored)
     if undecided := int((predictions < 0).sum()):
         message = "The model's output on the clean sample is NaN or a tie, which counts as wrong."
         yield Diagnostic(code="no_prediction", message=message, samples=undecided)
@@ -74,3 +84,11 @@ def diagnose(
             f"{counts.max() / len(labels):.1%}. Check the class order, --input and the data's scale."
         )
         yield Diagnostic(code="chance_accuracy", message=message)
+
+
+def unused(option: str) -> Diagnostic:
+    message = (
+        f"--{option} applies to none of these attacks. Threats such as phase take --eps and --domain; "
+        "structured ones, such as global-phase, take --angles in degrees."
+    )
+    return Diagnostic(code="option_unused", message=message)

@@ -1,16 +1,18 @@
 """`examples.h5`: the evidence for an audit's breaks. Every later release must open it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
-from cvaudit.attacks.targets import Targets
+from cvaudit.audit.battery import Battery
 from cvaudit.audit.verdict import Verdict
 from cvaudit.choices import Attack
 from cvaudit.data.arrays import LazyArray
@@ -22,24 +24,25 @@ FORMAT_VERSION = 1
 EXAMPLES_NAME = "examples.h5"
 
 
+def example_columns(attack: Attack, ids: Tensor, verdict: Verdict, battery: Battery) -> dict[str, NDArray[Any]]:
+    """By their keys in the file. An example is the model's input, in whichever domain it was found."""
+    found, geometry = verdict.example_level < len(battery.eps), battery.geometry
+    return {
+        f"{attack}/id": ids[found].cpu().numpy(),
+        f"{attack}/eps": np.array(battery.eps)[verdict.example_level[found].cpu().numpy()],
+        f"{attack}/adversarial": geometry.to_input(verdict.example)[found].cpu().numpy().reshape(-1, *geometry.shape),
+    }
+
+
 @dataclass(frozen=True)
 class ExampleWriter:
     file: h5py.File
 
-    def add(
-        self, targets: Targets, verdicts: dict[Attack, Verdict], eps: Sequence[float], shape: tuple[int, ...]
-    ) -> None:
-        for attack, verdict in verdicts.items():
-            found = verdict.example_level < len(eps)
-            columns = {
-                "id": targets.ids[found].cpu().numpy(),
-                "eps": np.array(eps)[verdict.example_level[found].cpu().numpy()],
-                "adversarial": verdict.example[found].cpu().numpy().reshape(-1, *shape),
-            }
-            for name, values in columns.items():
-                self._append(f"{attack}/{name}", values)
+    def add(self, columns: dict[str, NDArray[Any]]) -> None:
+        for key, values in columns.items():
+            self._append(key, values)
 
-    def _append(self, key: str, values: NDArray[np.generic]) -> None:
+    def _append(self, key: str, values: NDArray[Any]) -> None:
         if key not in self.file:
             row = values.shape[1:]
             rows = max(1, 2**12 // (values.itemsize * int(np.prod(row))))

@@ -1,7 +1,6 @@
 """Bringing samples from the file to the device, a bounded number at a time."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 from cvaudit.data.dataset import Dataset
 from cvaudit.models.classifier import Classifier, Function, Workload
 
-# A chunk is attacked as one. It is several batches long, so that batches stay full while its samples finish.
+# A chunk is what the device holds at once, and so the most that a shard may be.
 _ELEMENTS_PER_CHUNK = {"cpu": 2**22, "cuda": 2**25}
 _LARGEST_CHUNK = 4096
 _ELEMENTS_PER_CPU_BATCH = 3 * 2**17
@@ -26,12 +25,12 @@ class Feed:
         """Samples are in double precision for a network whose `weights` are, and otherwise in single."""
         self.dataset, self.device = dataset, device
         self._dtype = np.complex128 if weights == torch.float64 else np.complex64
-        self._chunk_size = min(max(2, _ELEMENTS_PER_CHUNK[device.type] // dataset.elements), _LARGEST_CHUNK)
+        self.chunk_size = min(max(2, _ELEMENTS_PER_CHUNK[device.type] // dataset.elements), _LARGEST_CHUNK)
+        self._examples = self.read(np.unique(np.linspace(0, len(dataset) - 1, _EXAMPLES, dtype=np.intp)))
 
     def examples(self) -> Tensor:
         """A few samples from all over the file, shaped (samples, elements)."""
-        positions = np.unique(np.linspace(0, len(self.dataset) - 1, _EXAMPLES, dtype=np.intp))
-        return torch.from_numpy(self.dataset.read(positions, self._dtype)).to(self.device)
+        return torch.tensor(self._examples, device=self.device)
 
     def batch_size(self, function: Function) -> int:
         """On the CPU one that stays in cache; on a GPU one that fits the free memory."""
@@ -41,15 +40,10 @@ class Feed:
             recording = Classifier(function, Workload(len(examples))).record(examples)
             each = max(1, torch.cuda.memory_allocated(self.device) - before) / len(recording.points)
             fitting = int(_SHARE_OF_GPU * torch.cuda.mem_get_info(self.device)[0] / each)
-        return max(2, min(fitting, _LARGEST_BATCH, self._chunk_size, len(self.dataset)))
+        return max(2, min(fitting, _LARGEST_BATCH, self.chunk_size, len(self.dataset)))
 
-    def chunks(self, positions: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Tensor]]:
-        """Some of the positions, and their samples shaped (samples, elements). The next chunk is read meanwhile."""
-        chunks = np.array_split(positions, -(-len(positions) // self._chunk_size)) if len(positions) else []
-        with ThreadPoolExecutor(1) as reader:
-            reads = (reader.submit(self.dataset.read, chunk, self._dtype) for chunk in chunks)
-            pending = next(reads, None)
-            for chunk in chunks:
-                assert pending is not None
-                samples, pending = pending.result(), next(reads, None)
-                yield chunk, torch.from_numpy(samples).to(self.device)
+    def read(self, positions: slice | NDArray[np.intp]) -> NDArray[Any]:
+        return self.dataset.read(positions, self._dtype)
+
+    def split(self, positions: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+        return [positions[start : start + self.chunk_size] for start in range(0, len(positions), self.chunk_size)]

@@ -1,122 +1,141 @@
-"""An audit from start to end: load, examine, attack, record."""
+"""An audit from start to end: set up, claim a folder, work through the shards, and sum up."""
 
-import platform
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 import cvaudit
-from cvaudit.attacks.effort import BUDGETS
-from cvaudit.attacks.paper import paper_methods
-from cvaudit.attacks.targets import Targets
-from cvaudit.audit.battery import Battery
-from cvaudit.audit.bench import Bench, set_up
-from cvaudit.audit.confirm import resolution
-from cvaudit.audit.diagnostics import Doubt, Repair, diagnose
-from cvaudit.audit.examples import ExampleWriter, writing_examples
-from cvaudit.audit.folder import audit_id, claim_folder
-from cvaudit.audit.steering import Steering
-from cvaudit.audit.tally import Tally
+from cvaudit.audit.auditor import Auditor
+from cvaudit.audit.battery import Meter
+from cvaudit.audit.bench import Bench, Live, set_up
+from cvaudit.audit.crew import Crew, Orders
+from cvaudit.audit.examples import writing_examples
+from cvaudit.audit.exhibits import most_fragile
+from cvaudit.audit.folder import Claim, audit_id, claiming
+from cvaudit.audit.journal import Header
+from cvaudit.audit.summarise import Tally, summarise
 from cvaudit.config.audit import Settings
-from cvaudit.models.device import describe_device
+from cvaudit.data.survey import require_finite
+from cvaudit.errors import InputError
+from cvaudit.results.gallery import write_gallery
 from cvaudit.results.gate import Gate
-from cvaudit.results.summary import SUMMARY_NAME, PerSample, Summary, write_summary
+from cvaudit.results.summary import SUMMARY_NAME, Summary, write_summary
+from cvaudit.usercode import imported_sources
+
+_Item = TypeVar("_Item")
 
 
-def run_audit(settings: Settings, on_progress: Callable[[float], None] = lambda _: None) -> tuple[Summary, Path]:
+def run_audit(settings: Settings, on_progress: Meter = lambda _: None) -> tuple[Summary, Path]:
     """Returns the summary and where it was written. `on_progress` is told of each further share of the work."""
+    with starting(settings, Crew()) as job:
+        write_summary(summary := job.finish(on_progress), job.path)
+    return summary, job.path
+
+
+@contextmanager
+def starting(settings: Settings, crew: Crew, gate: Gate | None = None, live: Live | None = None) -> Iterator["Job"]:
+    """For the crew's leader. The audit's folder is locked until the block ends."""
     started = time.perf_counter()
-    with set_up(settings) as bench, ExitStack() as stack:
-        if settings.policy:
-            Gate.open(settings.policy, settings.baseline).require_fits(bench.data_record, bench.feed.dataset.labels)
-        audit = _Audit(bench)
-        folder = claim_folder(audit.settings, audit.id)
-        examples = stack.enter_context(writing_examples(folder, audit.id)) if settings.save_examples else None
-        tally = audit.attack(examples, on_progress)
-        summary = audit.summarise(tally, time.perf_counter() - started)
-    write_summary(summary, folder / SUMMARY_NAME)
-    return summary, folder / SUMMARY_NAME
+    with set_up(settings, live) as bench:
+        if gate:
+            gate.require_fits(bench.data_record(bench.glimpse), bench.feed.dataset.labels, bench.surveyor.has_seen_all)
+        auditor = Auditor(bench)
+        # No file shows whether a live model's code has changed.
+        with claiming(bench, _header(bench, auditor), may_resume=live is None) as claim:
+            yield Job(bench, auditor, claim, crew, started)
 
 
-class _Audit:
-    """Making one classifies the clean samples and tries the model's gradient. It writes nothing."""
+def follow(settings: Settings, crew: Crew) -> None:
+    """For the crew's other ranks, which write nothing."""
+    with set_up(settings) as bench:
+        auditor, key = Auditor(bench), _key(bench)
+        if crew.await_orders().key != key:
+            raise InputError("Its checkpoint, model, data or settings are not those of rank 0.")
+        _work(bench, auditor, crew)
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench, dataset = bench, bench.feed.dataset
-        self._eps = bench.settings.eps or bench.facts.default_epsilons()
-        self.settings = settings = bench.settings.model_copy(update={"eps": self._eps})
-        self.id = audit_id(settings, bench.model_record, bench.data_record)
-        self._predictions = bench.workload.fitting(bench.predict)
-        self._correct = self._predictions == dataset.labels
-        self._battery = battery = Battery(
-            settings.chosen_attacks,
-            [eps for eps in self._eps if eps],
-            BUDGETS[settings.effort],
-            paper_methods(settings.steps, settings.alpha, settings.beta),
-            bench.subject,
-            bench.judge,
-            dataset.sample_shape,
-        )
-        self._steering = None
-        if battery.eps and self._correct.any():
-            gradients = int(self._correct.sum()) * sum(map(battery.expected_gradients, battery.attacks))
-            job = bench.feed.examples(), battery.eps[-1], gradients, settings.eager
-            self._steering = bench.workload.fitting(partial(Steering, bench.subject, bench.workload, *job))
 
-    def attack(self, examples: ExampleWriter | None, on_progress: Callable[[float], None]) -> Tally:
-        tally = Tally(self._battery.attacks, self._eps, self._correct)
-        positions, steering = np.flatnonzero(self._correct), self._steering
-        if steering is None:
-            return tally
-        for chunk, targets in self._bench.targets(positions):
-            run = partial(self._battery.run, targets, steering, lambda done: on_progress(done / len(positions)))
-            verdicts = self._bench.workload.fitting(run)
-            tally.add(chunk, verdicts, self._doubts_of_any_attack(targets))
-            if examples:
-                examples.add(targets, verdicts, self._battery.eps, self._battery.shape)
+class Job:
+    def __init__(self, bench: Bench, auditor: Auditor, claim: Claim, crew: Crew, started: float) -> None:
+        self._bench, self._auditor, self._claim, self._crew, self._started = bench, auditor, claim, crew, started
+        self._setting_up = replace(bench.workload)
+        self.path = claim.folder / SUMMARY_NAME
+        self.samples = len(bench.feed.dataset)
+        self.done_before = self.samples - sum(map(len, claim.missing))
+
+    def finish(self, on_progress: Meter) -> Summary:
+        """Returns the summary, for the caller to write."""
+        bench, claim, crew = self._bench, self._claim, self._crew
+        on_progress(self.done_before / self.samples)
+        orders = Orders(claim.journal.header.key, claim.missing)
+        crew.give_orders(orders, claim.journal.add, lambda samples: on_progress(samples / self.samples))
+        _work(bench, self._auditor, crew)
+        survey = bench.surveyor.finish()
+        crew.gather()
+        tally = self._tally(audit_id(bench.settings, bench.model_record, survey.sha256))
+        summary = summarise(bench, survey, self._auditor.steering, tally, time.perf_counter() - self._started)
+        if bench.settings.gallery:
+            write_gallery(claim.folder, summary.audit_id, most_fragile(bench, self._auditor, summary))
+        return summary
+
+    def _tally(self, identity: str) -> Tally:
+        """Also moves the examples to their own file."""
+        bench, folder, journal = self._bench, self._claim.folder, self._claim.journal
+        tally = Tally(self._setting_up.gradients, self._setting_up.forward_passes)
+        with ExitStack() as stack:
+            examples = stack.enter_context(writing_examples(folder, identity)) if bench.settings.save_examples else None
+            for entry in journal.entries():
+                if not bench.surveyor.agrees(entry.start, entry.checksums):
+                    raise InputError(f"{bench.feed.dataset.path} changed during the audit, or differs between ranks.")
+                tally.add(entry)
+                if examples:
+                    examples.add(entry.examples)
+            if len(tally.letters) != len(journal.shards):
+                raise InputError(f"{journal.folder} lost files during the audit. Run the same command again.")
+        if examples:
+            journal.remove()
         return tally
 
-    def _doubts_of_any_attack(self, targets: Targets) -> dict[Doubt, Tensor]:
-        unresolved = targets.clean.real.new_tensor(self._battery.eps) < resolution(targets.clean)[:, None]
-        unsteady = torch.full_like(unresolved, self._bench.subject.is_unsteady)
-        return {Doubt.BELOW_RESOLUTION: unresolved, Doubt.UNSTEADY_MODEL: unsteady}
 
-    def summarise(self, tally: Tally, seconds: float) -> Summary:
-        bench, steering = self._bench, self._steering
-        dataset, rows = bench.feed.dataset, tally.rows(bench.facts.rms)
-        repairs = {
-            Repair.RANDOM_MODEL: bench.subject.is_random,
-            Repair.SAMPLES_ISOLATED: bench.subject.is_isolated,
-            Repair.GRADIENT_MENDED: steering is not None and steering.has_mended,
-        }
-        made = [repair for repair, was_made in repairs.items() if was_made]
-        return Summary(
-            status="inconclusive" if any(row.inconclusive for row in rows) else "ok",
-            samples=len(dataset),
-            clean_correct=int(self._correct.sum()),
-            results=rows,
-            diagnostics=list(diagnose(made, tally.doubts, dataset.labels, self._predictions)),
-            steering=steering.first.record if steering else None,
-            gradients=bench.workload.gradients,
-            forward_passes=bench.workload.forward_passes,
-            seconds=round(seconds, 2),
-            audit_id=self.id,
-            settings=self.settings.model_dump(mode="json"),
-            versions={"cvaudit": cvaudit.__version__, "torch": torch.__version__, "python": platform.python_version()},
-            device=describe_device(bench.feed.device),
-            model=bench.model_record,
-            data=bench.data_record,
-            per_sample=PerSample(
-                id=dataset.ids.tolist(),
-                label=dataset.labels.tolist(),
-                prediction=self._predictions.tolist(),
-                outcomes=tally.outcomes(),
-                group=None if dataset.groups is None else dataset.groups.tolist(),
-            ),
-        )
+def _work(bench: Bench, auditor: Auditor, crew: Crew) -> None:
+    def read(shard: range) -> tuple[int, NDArray[Any]]:
+        samples = bench.feed.read(slice(shard.start, shard.stop))
+        if crew.is_leader:
+            bench.surveyor.see(shard.start, samples)
+        else:
+            require_finite(bench.feed.dataset, shard.start, samples)
+        return shard.start, samples
+
+    shards = map(read, crew.claims())
+    # On the CPU, reading ahead only takes a core from the model, and a shard from another rank.
+    for start, samples in _one_ahead(shards) if bench.feed.device.type == "cuda" else shards:
+        crew.hand_in(auditor.audit(start, samples, crew.report))
+
+
+def _one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    with ThreadPoolExecutor(1) as thread:
+        pending = thread.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = thread.submit(next, items, None)
+            yield item
+
+
+def _key(bench: Bench) -> str:
+    return audit_id(bench.settings, bench.model_record, bench.glimpse.sha256)
+
+
+def _header(bench: Bench, auditor: Auditor) -> Header:
+    subject, judge = bench.subject, bench.judge
+    logits = bench.workload.fitting(lambda: judge.classifier.logits(bench.feed.examples()))
+    return Header(
+        key=_key(bench),
+        edges=auditor.edges(),
+        sources=imported_sources(),
+        logits=[] if subject.is_random or subject.is_unsteady else logits.flatten().tolist(),
+        manner=f"cvaudit {cvaudit.__version__}{' --eager' * bench.settings.eager}",
+    )

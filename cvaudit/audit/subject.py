@@ -11,7 +11,7 @@ from torch import Tensor
 from cvaudit.attacks.cuts import CUTS, beside
 from cvaudit.errors import InputError
 from cvaudit.models.classifier import Function, in_batches_of, leads
-from cvaudit.models.outputs import OutputKind, as_logits, kind_of
+from cvaudit.models.outputs import OutputKind, as_logits, is_saturated, kind_of
 
 _FAR = (100, 100j, -1e4, -1e4j, -0.01)
 _ROUNDING = 1e-4
@@ -34,14 +34,28 @@ class Subject:
     """Whether its output depends on the rest of the batch, and a lone sample gets no answer of its own."""
     branch_cuts: list[int]
     """The keys of `CUTS` at which its logits jump."""
+    bias: float
+    """Added to the logit of class 1 of two, so that the highest logit obeys a decision threshold."""
 
     @property
     def logits(self) -> Function:
-        return as_logits(self.output, self.scores)
+        return self.logits_from(self.scores, self.output)
+
+    def logits_from(self, scores: Function, output: OutputKind) -> Function:
+        """`scores` are the network's or a copy's."""
+        return _biased(as_logits(output, scores), self.bias) if self.bias else as_logits(output, scores)
+
+
+def _biased(logits: Function, bias: float) -> Function:
+    def biased(points: Tensor) -> Tensor:
+        plain = logits(points)  # a saturated pair stays as it is, so that it is still recognised
+        return torch.stack([plain[:, 0], plain[:, 1] + bias * ~is_saturated(plain)], 1)
+
+    return biased
 
 
 @torch.no_grad()
-def examine(scores: Function, examples: Tensor) -> Subject:
+def examine(scores: Function, examples: Tensor, bias: float) -> Subject:
     """`examples` are a few clean samples, flat."""
     output = kind_of(torch.cat(list(_scores_near_and_far(scores, examples))))
     logits = as_logits(output, scores)
@@ -58,7 +72,7 @@ def examine(scores: Function, examples: Tensor) -> Subject:
 
     steady = not is_random and is_isolated == heeds_mates
     cuts = [key for key, cut in CUTS.items() if steady and any(_jumps(logits, x, cut, _JUMP * scale) for x in examples)]
-    return Subject(scores, output, first.shape[1], is_random, is_isolated, heeds_mates and not is_isolated, cuts)
+    return Subject(scores, output, first.shape[1], is_random, is_isolated, heeds_mates and not is_isolated, cuts, bias)
 
 
 def _scores_near_and_far(scores: Function, near: Tensor) -> Iterator[Tensor]:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from cvaudit.audit.diagnostics import Doubt
+from cvaudit.choices import Attack
+from cvaudit.threats import counts_for
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Verdict:
         levels = torch.arange(self.broken.shape[1], device=self.broken.device)
         self.broken.copy_(levels >= known_level.minimum(self.example_level)[:, None])
 
+    def add_examples(self, level: Tensor, points: Tensor) -> None:
+        """Keep those that are smaller."""
+        lower = level < self.example_level
+        self.example_level[lower], self.example[lower] = level[lower], points[lower]
+
     def revise(self, rows: Tensor, later: "Verdict") -> None:
         """Take the doubts of a later attack on these samples, and the breaks of both.
 
@@ -38,6 +45,19 @@ class Verdict:
             mask[rows] = later.doubts[doubt] | (mask[rows] & (doubt is Doubt.GRADIENT_MISLEADS))
         lower = later.example_level < self.example_level[rows]
         self.example_level[rows[lower]], self.example[rows[lower]] = later.example_level[lower], later.example[lower]
+
+
+def known_level(attack: Attack, verdicts: dict[Attack, Verdict], none: Tensor) -> Tensor:
+    """A break counts at every larger epsilon, whichever attack found it and in whichever narrower threat."""
+    found = (lowest_level(v.broken) for other, v in verdicts.items() if counts_for(other.threat, attack.threat))
+    return torch.stack([none, *found]).amin(0)
+
+
+def spread_breaks(verdicts: dict[Attack, Verdict]) -> None:
+    """Let the searches' new examples count wherever they do."""
+    searches = {attack: verdict for attack, verdict in verdicts.items() if not attack.method}
+    for attack, verdict in [*searches.items()] * 2:  # once for its own, and once for those of the others
+        verdict.break_from(known_level(attack, verdicts, verdict.example_level))
 
 
 def lowest_level(broken: Tensor) -> Tensor:

@@ -33,7 +33,12 @@ def verify_audit(folder: Path, given: Mapping[str, Any]) -> Verification:
     with reading_examples(folder) as examples:
         if examples.audit_id != summary.audit_id:
             raise InputError(f"{folder}: {EXAMPLES_NAME} is from another audit. Run this one with --save-examples.")
-        here = {"device": "auto", "batch_size": None, "trust_checkpoint": None}  # a summary must never grant trust
+        here = {
+            "device": "auto",
+            "devices": None,
+            "batch_size": None,
+            "trust_checkpoint": None,
+        }  # a summary must never grant trust
         settings = Settings.load({**summary.settings, **here, **given})
         origin = examples.working_folder if examples.working_folder.is_dir() else Path.cwd()
         with chdir(origin), set_up(settings) as bench:
@@ -50,7 +55,7 @@ def _require_same_inputs(bench: Bench, summary: Summary) -> None:
     for path, option, same in (
         (settings.checkpoint, "--checkpoint", now.checkpoint_sha256 == then.checkpoint_sha256),
         (settings.model or "The code of the network's classes", "--model", now.source_sha256 == then.source_sha256),
-        (settings.data, "--data", bench.data_record.sha256 == summary.data.sha256),
+        (settings.data, "--data", bench.surveyor.finish().sha256 == summary.data.sha256),
     ):
         if not same:
             raise InputError(f"{path} has changed since the audit. Name the audited one with {option}.")
@@ -58,7 +63,7 @@ def _require_same_inputs(bench: Bench, summary: Summary) -> None:
 
 def _changed_predictions(bench: Bench, summary: Summary) -> Iterator[str]:
     samples, labels = summary.per_sample, bench.feed.dataset.labels
-    correct = bench.workload.fitting(bench.predict) == labels
+    correct = torch.cat([*map(bench.predictions, bench.clean_logits())]).cpu().numpy() == labels
     if len(samples.prediction) != len(labels):
         raise InputError(f"The summary lists {len(samples.prediction)} samples, but the data has {len(labels)}.")
     recorded = np.equal(samples.prediction, labels)
@@ -68,7 +73,9 @@ def _changed_predictions(bench: Bench, summary: Summary) -> Iterator[str]:
 
 
 def _refuted(bench: Bench, name: str, breaks: Breaks, path: Path) -> Iterator[str]:
-    dataset, threat = bench.feed.dataset, THREATS[attacks_named(name)[0].threat]
+    dataset, attack = bench.feed.dataset, attacks_named(name)[0]
+    geometry = bench.geometry(attack)
+    threat = THREATS[attack.threat].on(geometry)
     positions = np.flatnonzero(np.isin(dataset.ids, breaks.ids))
     shapes = breaks.eps.shape, breaks.adversarial.shape
     if not np.array_equal(dataset.ids[positions], breaks.ids) or shapes != (
@@ -77,13 +84,14 @@ def _refuted(bench: Bench, name: str, breaks: Breaks, path: Path) -> Iterator[st
     ):
         raise InputError(f"{path}: the examples of '{name}' do not belong to the samples of {dataset.path}.")
     outside, correct, start = [], [], 0
-    for chunk, targets in bench.targets(positions):
-        rows, start = slice(start, start + len(chunk)), start + len(chunk)
+    for targets in bench.in_chunks(positions):
+        rows, start = slice(start, start + len(targets)), start + len(targets)
         with reading(path):
             points = torch.from_numpy(breaks.adversarial[rows]).to(targets.clean).flatten(1)
         eps = torch.from_numpy(breaks.eps[rows]).to(points.device)
-        allowed = is_allowed(threat, targets.clean, points, eps)
-        holds = bench.judge.confirm(threat, targets, points, eps, allowed)
+        clean, moved = geometry.from_input(targets.clean), geometry.from_input(points)
+        allowed = is_allowed(threat, clean, moved, eps, blur=2 * geometry.blur(moved))
+        holds = bench.judge.errs(points, targets)
         outside += targets.ids[~allowed].tolist()
         correct += targets.ids[allowed & ~holds].tolist()
     yield from _report(np.array(outside), f"{name}: the example is outside the allowed set")

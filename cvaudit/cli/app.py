@@ -10,7 +10,7 @@ import typer
 
 import cvaudit
 from cvaudit.cli.process import keep_freed_memory
-from cvaudit.errors import ExitCode, InputError, describe, is_out_of_memory
+from cvaudit.errors import ExitCode, InputError, Unfinished, describe, is_out_of_memory
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +43,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(ExitCode.BAD_INPUT)
+    except Unfinished as error:
+        print(f"Error: {error} Run the same command again to continue.", file=sys.stderr)
+        sys.exit(ExitCode.INCONCLUSIVE)
     except Exception as error:
         if is_out_of_memory(error):
             print(f"Error: Memory ran out before any batch could be tried ({describe(error)}).", file=sys.stderr)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cvaudit.cli.options.audit import ATTACKS, RESULTS, RUNNING
+from cvaudit.cli.options.audit import ATTACKS, RANKS, RESULTS, RUNNING
 from cvaudit.cli.options.data import DATA
 from cvaudit.cli.options.group import taking
 from cvaudit.cli.options.model import MODEL
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cvaudit.results.agreement import Audit
 
 
-@taking(DATA, MODEL, ATTACKS, RESULTS, RUNNING)
+@taking(DATA, MODEL, ATTACKS, RESULTS, RUNNING, RANKS)
 def run(
     given: dict[str, Any],
     checkpoint: Annotated[Path | None, typer.Argument(help="The model's file.", show_default=False)] = None,
@@ -25,44 +25,41 @@ def run(
     """Attack a model at several epsilons, and report how much of its accuracy is left."""
     from cvaudit.config.audit import Settings
 
-    raise typer.Exit(audit_and_report(Settings.load(given | {"checkpoint": checkpoint})))
+    raise typer.Exit(_report(conduct(Settings.load(given | {"checkpoint": checkpoint}), may_join=True)))
 
 
-def audit_and_report(settings: "Settings") -> ExitCode:
+def conduct(settings: "Settings", title: str = "Auditing", may_join: bool = False) -> "Audit":
+    """`compare` and `demo` do this for each model. A rank other than the first ends here."""
+    from cvaudit.cli.launch import crew_for
+    from cvaudit.cli.progress import notify, progress_bar
+    from cvaudit.results.planning import plan
+
+    settings, gate = plan(settings)
+    with crew_for(settings, may_join) as (crew, settings):
+        with importing():
+            from cvaudit.audit.run import follow
+            from cvaudit.conduct import conduct
+
+        if crew.is_leader:
+            with progress_bar(title) as advance:
+                return conduct(settings, gate, crew, advance, notify)
+        follow(settings, crew)
+    raise typer.Exit
+
+
+def _report(audit: "Audit") -> ExitCode:
+    from cvaudit.audit.folder import EXIT_CODE_NAME
+    from cvaudit.cli.launch import is_launched
     from cvaudit.cli.output import show
+    from cvaudit.files import replacing
     from cvaudit.reports.files import PAGE_NAME
     from cvaudit.reports.terminal import render
     from cvaudit.results.gate import exit_code
 
-    audit = conduct(settings)
     summary = audit.summary
+    code = exit_code(summary.gate) if summary.gate else ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE
+    if is_launched():  # torchrun turns every code but 0 into 1
+        with replacing(audit.path.with_name(EXIT_CODE_NAME)) as scratch:
+            scratch.write_text(f"{code:d}\n")
     show(render(summary), f"Wrote {audit.path}", f"Report: {audit.path.with_name(PAGE_NAME)}")
-    if summary.gate:
-        return exit_code(summary.gate)
-    return ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE
-
-
-def conduct(settings: "Settings", title: str = "Auditing") -> "Audit":
-    """Run the audit, judge it by its policy, and write its reports. `compare` and `demo` do this for each model."""
-    from cvaudit.cli.progress import progress_bar
-    from cvaudit.reports.files import require_replaceable, write_reports
-    from cvaudit.results.agreement import Audit
-    from cvaudit.results.metrics import Metrics
-    from cvaudit.results.planning import plan
-    from cvaudit.results.summary import write_summary
-
-    settings, gate = plan(settings)
-    if settings.out and not settings.overwrite:
-        require_replaceable(settings.out)
-    with progress_bar(title) as advance:
-        with importing():
-            from cvaudit.audit.run import run_audit
-
-        summary, path = run_audit(settings, advance)
-    try:
-        if gate:
-            summary = summary.model_copy(update={"gate": gate.judge(Audit(path, Metrics(summary)))})
-            write_summary(summary, path)
-    finally:  # an audit that the gate refuses still has its reports
-        write_reports(summary, path.parent)
-    return Audit(path, Metrics(summary))
+    return code

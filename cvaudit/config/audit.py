@@ -8,9 +8,10 @@ from pydantic import Field, FiniteFloat, field_validator
 from cvaudit.choices import THREAT_NAMES, Attack, Effort, Unit, attacks_named
 from cvaudit.config.data import DataOptions
 from cvaudit.config.model import ModelOptions
-from cvaudit.config.options import Device, Listed
+from cvaudit.config.options import Device, Listed, check_device
 
 MOST_EPSILONS = 200
+MOST_RANKS = 64
 DEFAULT_ANGLES = (1.0, 2.0, 5.0, 10.0, 20.0, 45.0, 90.0, 180.0)
 
 _Epsilon = Annotated[float, Field(ge=0, le=1e30, allow_inf_nan=False)]
@@ -33,6 +34,7 @@ class Settings(DataOptions, ModelOptions):
     seed: int = Field(0, ge=0)
     batch_size: int | None = Field(None, ge=1, le=2**20)
     device: Device = "auto"
+    devices: Annotated[tuple[str, ...] | None, Listed] = Field(None, min_length=1, max_length=MOST_RANKS)
     eager: bool = False
     save_examples: bool = False
     gallery: bool = False
@@ -55,6 +57,18 @@ class Settings(DataOptions, ModelOptions):
     @classmethod
     def _own_domain_is_none(cls, domain: object) -> object:
         return None if domain == "data" else domain
+
+    @field_validator("devices")
+    @classmethod
+    def _name_devices(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if names is None or names == ("all",):
+            return names
+        return tuple(check_device(f"cuda:{name}" if name.isdigit() else name) for name in names)
+
+    @property
+    def rows(self) -> list[tuple[Attack, float]]:
+        """Of the results, once the grids are known."""
+        return [(attack, eps) for attack in self.chosen_attacks for eps in self.grid(attack.unit) or ()]
 
     def grid(self, unit: Unit) -> tuple[float, ...] | None:
         return self.eps if unit == "data" else self.angles

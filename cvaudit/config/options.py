@@ -22,7 +22,7 @@ def _as_list(value: object) -> object:
     return items
 
 
-def _check_device(name: str) -> str:
+def check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", name):
         raise ValueError("expected auto, cpu, cuda or cuda:N")
     return name
@@ -30,7 +30,7 @@ def _check_device(name: str) -> str:
 
 Listed = BeforeValidator(_as_list)
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Device = Annotated[str, AfterValidator(_check_device)]
+Device = Annotated[str, AfterValidator(check_device)]
 
 
 class Options(BaseModel):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
@@ -58,6 +58,9 @@ class Classifier:
     @property
     def batch_size(self) -> int:
         return self.workload.batch_size
+
+    def after(self, transform: Function) -> "Classifier":
+        return replace(self, function=lambda points: self.function(transform(points)))
 
     @torch.no_grad()
     def logits(self, points: Tensor) -> Tensor:
@@ -131,8 +134,11 @@ def blaming_model(when: str) -> Iterator[None]:
 
 def margins(logits: Tensor, labels: Tensor) -> Tensor:
     """The best rival's logit minus the true one. Only a negative margin is correct: a tie or NaN is not."""
-    column = labels[:, None]
-    return logits.scatter(1, column, -torch.inf).amax(1) - logits.gather(1, column)[:, 0]
+    return without_label(logits, labels).amax(1) - logits.gather(1, labels[:, None])[:, 0]
+
+
+def without_label(logits: Tensor, labels: Tensor) -> Tensor:
+    return logits.scatter(1, labels[:, None], -torch.inf)
 
 
 def is_correct(logits: Tensor, labels: Tensor) -> Tensor:

@@ -53,9 +53,9 @@ class Gate:
     def place(self, number: int) -> str:
         return f"{self.policy}, rule {number}"
 
-    def require_fits(self, data: DataRecord, labels: NDArray[np.int64]) -> None:
+    def require_fits(self, data: DataRecord, labels: NDArray[np.int64], is_hashed: bool) -> None:
         """Refuses, once the data is loaded and before any attack, what `judge` would refuse after them all."""
-        if self.baseline:
+        if self.baseline and (is_hashed or len(labels) != self.baseline.summary.samples):
             require_same_data("This run", data, len(labels), self.baseline)
         present = np.unique(labels).tolist()
         for number, _ in enumerate(self.rules, 1):

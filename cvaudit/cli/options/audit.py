@@ -41,6 +41,8 @@ RESULTS = Group(
     ],
 )
 
+RANKS = Group("Running", [Option("devices", "Share the work between GPUs: all, or their numbers.", "LIST")])
+
 RUNNING = Group(
     "Running",
     [

@@ -10,7 +10,6 @@ from torch import Tensor
 from cvaudit.threats.interface import LONGEST_TURN, Region, sign, turning_slope
 
 
-
 @dataclass(frozen=True)
 class Arc(Region):
     """The offset is the rotation in radians. A zero element has no phase, and stays zero."""
