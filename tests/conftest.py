@@ -69,7 +69,7 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def audit(cli, tmp_path):
+def audit(cli, tmp_path, monkeypatch):
     """Saves a network and samples, and audits them through the command line."""
     numbers = count()
 
@@ -78,9 +78,8 @@ def audit(cli, tmp_path):
         checkpoint, data = tmp_path / f"{number}.pt", tmp_path / f"{number}.npz"
         torch.save(network.state_dict(), checkpoint)
         np.savez(data, x=np.asarray(samples), y=np.asarray(labels))
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("networks.UNDER_TEST", network)
-            return cli("run", checkpoint, "--model", "networks:UNDER_TEST", "--data", data, "--out", number, *options)
+        monkeypatch.setattr("networks.UNDER_TEST", network)
+        return cli("run", checkpoint, "--model", "networks:UNDER_TEST", "--data", data, "--out", number, *options)
 
     return run
 

@@ -42,7 +42,7 @@ def test_progress_adds_up_and_global_seeds_are_left_alone(audit):
     shares, seed = [], torch.get_rng_state()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("networks.UNDER_TEST", polar_problem()[0])
-        run_audit(settings, shares.append)
+        run_audit(settings.model_copy(update={"overwrite": True}), shares.append)
     assert (min(shares), sum(shares)) == (0, pytest.approx(1))
     assert torch.equal(torch.get_rng_state(), seed)
 

@@ -36,8 +36,8 @@ class Feed:
         """On the CPU one that stays in cache; on a GPU one that fits the free memory."""
         fitting = _ELEMENTS_PER_CPU_BATCH // self.dataset.elements
         if self.device.type == "cuda":
-            examples, before = self.examples(), torch.cuda.memory_allocated(self.device)
-            recording = Classifier(function, Workload(len(examples))).record(examples)
+            example, before = self.examples()[:1], torch.cuda.memory_allocated(self.device)
+            recording = Classifier(function, Workload(1)).record(example)
             each = max(1, torch.cuda.memory_allocated(self.device) - before) / len(recording.points)
             fitting = int(_SHARE_OF_GPU * torch.cuda.mem_get_info(self.device)[0] / each)
         return max(2, min(fitting, _LARGEST_BATCH, self.chunk_size, len(self.dataset)))

@@ -25,11 +25,10 @@ def effort_of_gradient(function: Function, examples: Tensor) -> float:
     """For one sample."""
     pair, kept = examples[[0, -1]].requires_grad_(), [0.0]
 
-    def count(tensor: Tensor) -> Tensor:
+    def count(tensor: Tensor) -> None:
         kept[0] += tensor.numel() * (1 + tensor.is_complex()) * (1 / len(pair) if tensor.requires_grad else _PER_WEIGHT)
-        return tensor.detach()
 
-    # Functions such as torch.func.grad refuse to run under these hooks.
+    # Nothing is really kept, so a model that differentiates inside its forward pass fails here.
     with suppress(Exception), torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda kept: kept):
         function(pair)
     return kept[0] + _PER_ELEMENT * pair.shape[1] + _PER_GRADIENT
