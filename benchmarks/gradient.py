@@ -11,8 +11,8 @@ import torch
 from cases import GIVEN, LIBRARIES, case
 from torch.utils.flop_counter import FlopCounterMode
 
-from cvaudit.audit.bench import set_up
-from cvaudit.audit.copies import LoweredCopy, trace_subject
+from cvaudit.auditing.bench import set_up
+from cvaudit.auditing.copies import LoweredCopy, trace_subject
 from cvaudit.cli.process import keep_freed_memory
 from cvaudit.config.audit import Settings
 

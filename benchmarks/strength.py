@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cases import GIVEN, LIBRARIES, ZOO, case
 
-from cvaudit.audit.run import run_audit
+from cvaudit.auditing.run import run_audit
 from cvaudit.cli.process import keep_freed_memory
 from cvaudit.config.audit import Settings
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from cvaudit.audit.bench import Live
-from cvaudit.audit.crew import Crew
-from cvaudit.audit.run import starting
+from cvaudit.auditing.bench import Live
+from cvaudit.auditing.crew import Crew
+from cvaudit.auditing.run import starting
 from cvaudit.config.audit import Settings
 from cvaudit.errors import InputError
 from cvaudit.reports.files import remove_reports, require_replaceable, write_reports

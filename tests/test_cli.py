@@ -60,7 +60,7 @@ def test_bad_usage_exits_2(cli):
 
 
 def test_a_fault_of_ours_exits_4(run_lin, monkeypatch):
-    monkeypatch.setattr("cvaudit.audit.volley.find_rivals", None)
+    monkeypatch.setattr("cvaudit.auditing.volley.find_rivals", None)
     ran = run_lin("--out", "out")
     assert (ran.code, "Traceback" in ran.stderr, list(Path("out").glob("[!.]*"))) == (4, True, [])
 
@@ -69,7 +69,7 @@ def test_an_interrupt_is_not_mistaken_for_a_verdict(run_lin, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("cvaudit.audit.volley.find_rivals", interrupt)
+    monkeypatch.setattr("cvaudit.auditing.volley.find_rivals", interrupt)
     assert run_lin().code == 130
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from networks import Function, exact_survivors, random_problem, rough_problem, two_logits
 
-from cvaudit.audit.run import run_audit
+from cvaudit.auditing.run import run_audit
 from cvaudit.config.audit import Settings
 from cvaudit.models.device import full_precision
 

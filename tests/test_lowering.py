@@ -198,11 +198,11 @@ def test_what_a_graph_cannot_hold_is_refused(function, words):
 @pytest.fixture
 def audit_case(audit, monkeypatch):
     """Audits a case as if the job were large."""
-    monkeypatch.setattr("cvaudit.audit.steering._LEAST_ELEMENTS", 0)
-    monkeypatch.setattr("cvaudit.audit.steering._LONG_JOB", 0)
+    monkeypatch.setattr("cvaudit.auditing.steering._LEAST_ELEMENTS", 0)
+    monkeypatch.setattr("cvaudit.auditing.steering._LONG_JOB", 0)
     times = count()  # each is longer than the one before, so the candidate always wins
-    monkeypatch.setattr("cvaudit.audit.copies._seconds", lambda function, points: 2 ** next(times))
-    monkeypatch.setattr("cvaudit.audit.copies.has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr("cvaudit.auditing.copies._seconds", lambda function, points: 2 ** next(times))
+    monkeypatch.setattr("cvaudit.auditing.copies.has_fast_bfloat16", lambda device: False)
 
     def run(*options, name="grouped", first=torch.clone):
         network, samples, _ = build(name)
@@ -245,7 +245,7 @@ def test_a_model_that_cannot_be_traced_runs_eagerly(audit_case):
     ],
 )
 def test_a_wrong_copy_is_not_used(audit_case, monkeypatch, spoil, words):
-    monkeypatch.setattr("cvaudit.audit.copies.as_module", lambda g: nn.Sequential(as_module(g), Function(spoil)))
+    monkeypatch.setattr("cvaudit.auditing.copies.as_module", lambda g: nn.Sequential(as_module(g), Function(spoil)))
     steering = audit_case("--attacks", "phase").summary["steering"]
     assert (steering["path"], words in steering["reason"]) == ("eager", True)
 
@@ -256,8 +256,8 @@ def test_a_copy_that_goes_wrong_later_changes_no_verdict(audit_case, monkeypatch
         robust(audit_case("--eager")),
         Function(lambda scores: spoil(scores) if len(scores) > 40 else scores),
     )
-    monkeypatch.setattr("cvaudit.audit.copies.as_module", lambda graph: nn.Sequential(as_module(graph), later))
-    monkeypatch.setattr("cvaudit.audit.steering._LONG_JOB", 10**9)
+    monkeypatch.setattr("cvaudit.auditing.copies.as_module", lambda graph: nn.Sequential(as_module(graph), later))
+    monkeypatch.setattr("cvaudit.auditing.steering._LONG_JOB", 10**9)
     ran = audit_case()
     assert ran.summary["steering"]["path"] == "lowered"
     np.testing.assert_allclose(robust(ran), expected, atol=1)
@@ -265,7 +265,7 @@ def test_a_copy_that_goes_wrong_later_changes_no_verdict(audit_case, monkeypatch
 
 def test_bfloat16_steers_but_does_not_decide(audit_case, monkeypatch):
     expected = robust(audit_case("--eager", name="1-D"))
-    monkeypatch.setattr("cvaudit.audit.copies.has_fast_bfloat16", lambda device: True)
+    monkeypatch.setattr("cvaudit.auditing.copies.has_fast_bfloat16", lambda device: True)
     ran = audit_case("--device", "cpu", name="1-D")
     assert ran.summary["steering"]["extras"] == ["bfloat16"]
     np.testing.assert_allclose(robust(ran), expected, atol=1)

@@ -10,7 +10,7 @@ from networks import LIN_LABELS, LIN_SAMPLES, Function, Lin, Linear, exact_survi
 from scipy.optimize import linprog
 from torch import nn
 
-from cvaudit.audit.confirm import is_allowed
+from cvaudit.auditing.confirm import is_allowed
 from cvaudit.choices import STRUCTURED_THREATS
 from cvaudit.threats import THREATS, Geometry
 

@@ -17,16 +17,16 @@ from filelock import FileLock
 from networks import rough_problem
 from torch import nn
 
-from cvaudit.audit.auditor import Auditor
-from cvaudit.audit.journal import Journal
+from cvaudit.auditing.auditor import Auditor
+from cvaudit.auditing.journal import Journal
 from cvaudit.data.dataset import Dataset
 
 SOURCE = """
 import os, sys, time
-import cvaudit.audit.feed, networks
+import cvaudit.auditing.feed, networks
 from knob import GAIN
 
-cvaudit.audit.feed._LARGEST_CHUNK = 10
+cvaudit.auditing.feed._LARGEST_CHUNK = 10
 
 def build():
     network = networks.rough_problem()[0]
@@ -61,7 +61,7 @@ def wait_for(condition, process):
 @pytest.fixture
 def unbroken(cli, monkeypatch):
     """The outcome of `COMMAND`, which has twelve shards."""
-    monkeypatch.setattr("cvaudit.audit.feed._LARGEST_CHUNK", 10)
+    monkeypatch.setattr("cvaudit.auditing.feed._LARGEST_CHUNK", 10)
     monkeypatch.setattr("cvaudit.data.survey._GLIMPSE_SAMPLES", (4, 4))
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.delitem(sys.modules, "knob", raising=False)

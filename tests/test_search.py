@@ -137,7 +137,7 @@ def test_outcomes_do_not_depend_on_batch_size_or_batch_mates(audit, monkeypatch)
         layer.weight.data, layer.bias.data = layer.weight.data.cdouble(), layer.bias.data.cdouble()
     options = "--attacks", "regular,phase,magnitude,pffgsm,cmifgsm", "--eps", "0.02,0.05,0.1,0.2"
     whole = audit(network, samples, labels, *options).summary["per_sample"]
-    monkeypatch.setattr("cvaudit.audit.feed._LARGEST_CHUNK", 17)
+    monkeypatch.setattr("cvaudit.auditing.feed._LARGEST_CHUNK", 17)
     assert audit(network, samples, labels, *options, "--batch-size", 5).summary["per_sample"] == whole
     subset = audit(network, samples, labels, *options, "--limit", 20).summary["per_sample"]
     assert subset["outcomes"] == ["".join(letters[i] for i in subset["id"]) for letters in whole["outcomes"]]

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvaudit.audit.confirm import is_allowed
+from cvaudit.auditing.confirm import is_allowed
 from cvaudit.choices import PER_ELEMENT_THREATS
 from cvaudit.threats import THREATS, Region
 from cvaudit.threats.interface import sign

@@ -15,7 +15,7 @@ from cvaudit.config.audit import Settings
 from cvaudit.errors import InputError, Unfinished
 
 if TYPE_CHECKING:
-    from cvaudit.audit.crew import Crew
+    from cvaudit.auditing.crew import Crew
 
 
 def is_launched() -> bool:
@@ -41,7 +41,7 @@ def crew_for(settings: Settings, may_join: bool) -> Iterator[tuple["Crew", Setti
             crew = stack.enter_context(_local(store, 0, 1 + len(others)))
         else:
             with importing():
-                from cvaudit.audit.crew import Crew
+                from cvaudit.auditing.crew import Crew
             crew = Crew()
         yield crew, _on(settings, first)
 
@@ -71,7 +71,7 @@ def _local_device(name: str) -> str:
 @contextmanager
 def _launched() -> Iterator["Crew"]:
     with importing():
-        from cvaudit.audit.ranks import joined, launchers_store
+        from cvaudit.auditing.ranks import joined, launchers_store
 
     with joined(launchers_store(), int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) as crew:
         yield crew
@@ -83,7 +83,7 @@ def _local(store: str, rank: int, size: int) -> Iterator["Crew"]:
     with importing():
         import torch
 
-        from cvaudit.audit.ranks import joined, local_store
+        from cvaudit.auditing.ranks import joined, local_store
 
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
@@ -111,6 +111,6 @@ def _follow(settings: Settings, store: str, rank: int, size: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the leader's to handle
     keep_freed_memory()
     with suppress(Unfinished), _local(store, rank, size) as crew:
-        from cvaudit.audit.run import follow
+        from cvaudit.auditing.run import follow
 
         follow(settings, crew)

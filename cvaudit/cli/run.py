@@ -37,7 +37,7 @@ def conduct(settings: "Settings", title: str = "Auditing", may_join: bool = Fals
     settings, gate = plan(settings)
     with crew_for(settings, may_join) as (crew, settings):
         with importing():
-            from cvaudit.audit.run import follow
+            from cvaudit.auditing.run import follow
             from cvaudit.conduct import conduct
 
         if crew.is_leader:
@@ -48,7 +48,7 @@ def conduct(settings: "Settings", title: str = "Auditing", may_join: bool = Fals
 
 
 def _report(audit: "Audit") -> ExitCode:
-    from cvaudit.audit.folder import EXIT_CODE_NAME
+    from cvaudit.auditing.folder import EXIT_CODE_NAME
     from cvaudit.cli.launch import is_launched
     from cvaudit.cli.output import show
     from cvaudit.files import replacing

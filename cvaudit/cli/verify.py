@@ -19,7 +19,7 @@ def verify(
     device: Annotated[str, typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")] = "auto",
 ) -> None:
     """Load an audit's model and data again, and check every saved break. Runs the audit's --model code."""
-    from cvaudit.audit.verify import verify_audit
+    from cvaudit.auditing.verify import verify_audit
 
     if model and ".py:" in model:
         model = str(Path(model).absolute())

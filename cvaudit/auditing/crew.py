@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from cvaudit.audit.battery import Meter
-from cvaudit.audit.journal import Entry
+from cvaudit.auditing.battery import Meter
+from cvaudit.auditing.journal import Entry
 
 
 @dataclass(frozen=True)

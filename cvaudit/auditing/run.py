@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 import cvaudit
-from cvaudit.audit.auditor import Auditor
-from cvaudit.audit.battery import Meter
-from cvaudit.audit.bench import Bench, Live, set_up
-from cvaudit.audit.crew import Crew, Orders
-from cvaudit.audit.examples import writing_examples
-from cvaudit.audit.exhibits import most_fragile
-from cvaudit.audit.folder import Claim, audit_id, claiming
-from cvaudit.audit.journal import Header
-from cvaudit.audit.summarise import Tally, summarise
+from cvaudit.auditing.auditor import Auditor
+from cvaudit.auditing.battery import Meter
+from cvaudit.auditing.bench import Bench, Live, set_up
+from cvaudit.auditing.crew import Crew, Orders
+from cvaudit.auditing.examples import writing_examples
+from cvaudit.auditing.exhibits import most_fragile
+from cvaudit.auditing.folder import Claim, audit_id, claiming
+from cvaudit.auditing.journal import Header
+from cvaudit.auditing.summarise import Tally, summarise
 from cvaudit.config.audit import Settings
 from cvaudit.data.survey import require_finite
 from cvaudit.errors import InputError

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cvaudit.audit.bench import Bench, set_up
-from cvaudit.audit.confirm import is_allowed
-from cvaudit.audit.examples import EXAMPLES_NAME, Breaks, reading_examples
+from cvaudit.auditing.bench import Bench, set_up
+from cvaudit.auditing.confirm import is_allowed
+from cvaudit.auditing.examples import EXAMPLES_NAME, Breaks, reading_examples
 from cvaudit.choices import attacks_named
 from cvaudit.config.audit import Settings
 from cvaudit.data.dataset import reading

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cvaudit.audit.battery import Battery
-from cvaudit.audit.verdict import Verdict
+from cvaudit.auditing.battery import Battery
+from cvaudit.auditing.verdict import Verdict
 from cvaudit.choices import Attack
 from cvaudit.data.arrays import LazyArray
 from cvaudit.data.dataset import reading

@@ -13,16 +13,16 @@ from torch import Tensor
 from cvaudit.attacks.effort import BUDGETS
 from cvaudit.attacks.paper import paper_methods
 from cvaudit.attacks.targets import Targets
-from cvaudit.audit import margins
-from cvaudit.audit.battery import Battery, Meter
-from cvaudit.audit.bench import Bench
-from cvaudit.audit.diagnostics import Doubt
-from cvaudit.audit.examples import example_columns
-from cvaudit.audit.journal import Entry
-from cvaudit.audit.shards import cut, effort_of_gradient
-from cvaudit.audit.steering import Steering
-from cvaudit.audit.verdict import Verdict
-from cvaudit.audit.volley import reach_verdicts
+from cvaudit.auditing import margins
+from cvaudit.auditing.battery import Battery, Meter
+from cvaudit.auditing.bench import Bench
+from cvaudit.auditing.diagnostics import Doubt
+from cvaudit.auditing.examples import example_columns
+from cvaudit.auditing.journal import Entry
+from cvaudit.auditing.shards import cut, effort_of_gradient
+from cvaudit.auditing.steering import Steering
+from cvaudit.auditing.verdict import Verdict
+from cvaudit.auditing.volley import reach_verdicts
 from cvaudit.choices import Attack
 from cvaudit.data.survey import checksums
 from cvaudit.models.device import seeded

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor, fx
 
-from cvaudit.audit.subject import Subject
+from cvaudit.auditing.subject import Subject
 from cvaudit.errors import describe
 from cvaudit.lowering.lower import lower
 from cvaudit.lowering.mend import drop_final_squashing, hides_gradient, mend

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from cvaudit.audit.bench import Bench
-from cvaudit.audit.examples import EXAMPLES_NAME, examples_audit_id
-from cvaudit.audit.journal import Header, Journal
+from cvaudit.auditing.bench import Bench
+from cvaudit.auditing.examples import EXAMPLES_NAME, examples_audit_id
+from cvaudit.auditing.journal import Header, Journal
 from cvaudit.config.audit import Settings
 from cvaudit.config.data import DataOptions
 from cvaudit.config.model import split_model

@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 
 import cvaudit
-from cvaudit.audit.bench import Bench
-from cvaudit.audit.diagnostics import Doubt, Repair, diagnose, unused
-from cvaudit.audit.folder import audit_id
-from cvaudit.audit.journal import Entry
-from cvaudit.audit.steering import Steering
+from cvaudit.auditing.bench import Bench
+from cvaudit.auditing.diagnostics import Doubt, Repair, diagnose, unused
+from cvaudit.auditing.folder import audit_id
+from cvaudit.auditing.journal import Entry
+from cvaudit.auditing.steering import Steering
 from cvaudit.data.survey import Survey
 from cvaudit.models.device import describe_device
 from cvaudit.results.summary import Outcome, PerSample, Row, Summary

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cvaudit.audit.diagnostics import Doubt
+from cvaudit.auditing.diagnostics import Doubt
 from cvaudit.choices import Attack
 from cvaudit.threats import counts_for
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from cvaudit.audit.auditor import Auditor
-from cvaudit.audit.battery import Battery
-from cvaudit.audit.bench import Bench
-from cvaudit.audit.steering import Steering
-from cvaudit.audit.volley import reach_verdicts
+from cvaudit.auditing.auditor import Auditor
+from cvaudit.auditing.battery import Battery
+from cvaudit.auditing.bench import Bench
+from cvaudit.auditing.steering import Steering
+from cvaudit.auditing.volley import reach_verdicts
 from cvaudit.choices import Attack
 from cvaudit.models.classifier import without_label
 from cvaudit.results.gallery import Exhibit

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, fx
 
-from cvaudit.audit.copies import LoweredCopy, Unusable, mended_copy, softened_copy, trace_subject
-from cvaudit.audit.slopes import Agreement, check_gradient, is_plausible
-from cvaudit.audit.subject import Subject
+from cvaudit.auditing.copies import LoweredCopy, Unusable, mended_copy, softened_copy, trace_subject
+from cvaudit.auditing.slopes import Agreement, check_gradient, is_plausible
+from cvaudit.auditing.subject import Subject
 from cvaudit.lowering.mend import is_transparent
 from cvaudit.models.classifier import Classifier, Function, Workload
 from cvaudit.results.summary import SteeringRecord

@@ -10,9 +10,9 @@ from torch import Tensor
 from cvaudit.attacks.effort import Budget
 from cvaudit.attacks.paper import Method
 from cvaudit.attacks.targets import Targets
-from cvaudit.audit.confirm import Judge, resolution
-from cvaudit.audit.diagnostics import Doubt
-from cvaudit.audit.subject import Subject
+from cvaudit.auditing.confirm import Judge, resolution
+from cvaudit.auditing.diagnostics import Doubt
+from cvaudit.auditing.subject import Subject
 from cvaudit.choices import NOISE, Attack
 from cvaudit.threats import THREATS, Geometry, Region
 

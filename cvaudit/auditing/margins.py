@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from cvaudit.attacks.targets import Targets
-from cvaudit.audit.battery import Battery, Meter
-from cvaudit.audit.confirm import is_allowed
-from cvaudit.audit.diagnostics import Doubt
-from cvaudit.audit.steering import Guide, Steering
-from cvaudit.audit.verdict import Verdict, lowest_level, spread_breaks
-from cvaudit.audit.volley import Volley
+from cvaudit.auditing.battery import Battery, Meter
+from cvaudit.auditing.confirm import is_allowed
+from cvaudit.auditing.diagnostics import Doubt
+from cvaudit.auditing.steering import Guide, Steering
+from cvaudit.auditing.verdict import Verdict, lowest_level, spread_breaks
+from cvaudit.auditing.volley import Volley
 from cvaudit.choices import Attack
 from cvaudit.threats import counts_for
 

@@ -16,10 +16,10 @@ from cvaudit.attacks.rivals import Rivals, find_rivals
 from cvaudit.attacks.scan import Scan
 from cvaudit.attacks.search import Search
 from cvaudit.attacks.targets import Targets
-from cvaudit.audit.battery import Battery, Meter
-from cvaudit.audit.diagnostics import Doubt
-from cvaudit.audit.steering import Guide, Steering
-from cvaudit.audit.verdict import Verdict, known_level, lowest_level, spread_breaks
+from cvaudit.auditing.battery import Battery, Meter
+from cvaudit.auditing.diagnostics import Doubt
+from cvaudit.auditing.steering import Guide, Steering
+from cvaudit.auditing.verdict import Verdict, known_level, lowest_level, spread_breaks
 from cvaudit.choices import NOISE, Attack
 from cvaudit.models.classifier import Classifier
 from cvaudit.models.outputs import OutputKind, is_saturated

@@ -18,8 +18,8 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import FileStore, PrefixStore, Store
 from torch.distributed.rendezvous import rendezvous
 
-from cvaudit.audit.crew import Crew, Orders
-from cvaudit.audit.journal import Entry
+from cvaudit.auditing.crew import Crew, Orders
+from cvaudit.auditing.journal import Entry
 from cvaudit.errors import InputError, Unfinished, describe
 
 _BEAT = 0.1

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cvaudit.attacks.targets import Targets
-from cvaudit.audit.confirm import Judge
-from cvaudit.audit.feed import Feed
-from cvaudit.audit.subject import Subject, examine
+from cvaudit.auditing.confirm import Judge
+from cvaudit.auditing.feed import Feed
+from cvaudit.auditing.subject import Subject, examine
 from cvaudit.choices import Attack
 from cvaudit.config.audit import DEFAULT_ANGLES, Settings
 from cvaudit.data.classes import confirm_order
