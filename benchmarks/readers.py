@@ -182,7 +182,7 @@ def measure(kind, megabytes, is_memory):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=list(FORMATS))
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[1, 128])
+    parser.add_argument("--megabytes", type=float, nargs="+", default=[1, 100])
     parser.add_argument("--memory", action="store_true", help="Linux only")
     arguments = parser.parse_args()
     for kind in arguments.formats:

@@ -18,6 +18,7 @@ def convert(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.h5 if it exists.")] = False,
 ) -> None:
     """Write any data, preprocessed and with its labels, classes and groups, to one HDF5 file."""
+    from cvaudit.cli.output import show
     from cvaudit.cli.progress import progress_bar
     from cvaudit.config.data import DataOptions
     from cvaudit.data.discovery import open_source
@@ -30,7 +31,7 @@ def convert(
         dataset = labelled(source, options, needs_labels=False)
         write_converted(out, dataset, source, advance)
     labels = f"labels from '{dataset.labels_key}'" if dataset.labels_key else "no labels"
-    print(f"{out} holds {len(dataset):,} samples shaped {dataset.sample_shape}, with {labels}.")
+    show("", f"{out} holds {len(dataset):,} samples shaped {dataset.sample_shape}, with {labels}.")
 
 
 def _check_destination(out: Path, sources: list[Path], overwrite: bool) -> None:

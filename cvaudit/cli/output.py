@@ -11,6 +11,6 @@ def show(report: RenderableType, *lines: str, width: int | None = None) -> None:
     console = Console(markup=False, emoji=False, highlight=False, width=width)
     with console.capture() as captured:
         console.print(report)
-    text = "\n".join([*map(str.rstrip, captured.get().split("\n")), *map(printable, lines)]).rstrip("\n")
+    text = "\n".join([*map(str.rstrip, captured.get().split("\n")), *map(printable, lines)]).strip("\n")
     with even_if_unread():
         print(text.encode(console.encoding, "backslashreplace").decode(console.encoding))

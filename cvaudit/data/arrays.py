@@ -73,6 +73,8 @@ class Permuted:
         return self.stored.dtype
 
     def __getitem__(self, index: Index, /) -> NDArray[Any]:
+        if index == slice(None):
+            return self.stored[index].transpose(self.order)
         by_axis = dict(zip(self.order, as_tuple(index), strict=False))
         last = max((axis for axis, part in by_axis.items() if part != slice(None)), default=0)
         return self.stored[tuple(by_axis.get(axis, slice(None)) for axis in range(last + 1))].transpose(self.order)

@@ -10,15 +10,25 @@ from cvaudit.data.arrays import Arrays, column_major
 from cvaudit.data.formats.raw import RawArray
 from cvaudit.errors import InputError
 
+_HEADER_BYTES = 2**12
+
 
 @contextmanager
 def open_bart(path: Path) -> Iterator[Arrays]:
-    header, values = path.with_suffix(".hdr"), path.with_suffix(".cfl")
-    if not (values if path == header else header).exists():
-        raise InputError(f"{path}: BART data needs both {header.name} and {values.name}. Put them side by side.")
-    sizes = [int(size) for size in header.read_bytes().partition(b"# Dimensions")[2].partition(b"#")[0].split()]
-    if not sizes:
+    header, values = (path, path.with_suffix(".cfl")) if path.suffix == ".hdr" else (path.with_suffix(".hdr"), path)
+    try:
+        with header.open("rb", buffering=0) as file:
+            shape = _stored_shape(file.read(_HEADER_BYTES))
+        stored = RawArray(values, 0, shape, np.dtype("<c8"))
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: BART data needs {header.name} and {values.name} side by side.") from error
+    if not shape:
         raise InputError(f"{header}: found no sizes after '# Dimensions'. Is it a BART header?")
-    while len(sizes) > 1 and sizes[-1] == 1:  # BART pads to 16 axes
+    yield {"array": column_major(stored)}
+
+
+def _stored_shape(header: bytes) -> tuple[int, ...]:
+    sizes = header.partition(b"# Dimensions")[2].partition(b"#")[0].split()
+    while len(sizes) > 1 and sizes[-1] == b"1":  # BART pads to 16 axes
         sizes.pop()
-    yield {"array": column_major(RawArray(values, 0, tuple(sizes[::-1]), np.dtype("<c8")))}
+    return tuple(map(int, reversed(sizes)))

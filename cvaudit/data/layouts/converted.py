@@ -56,8 +56,9 @@ def from_converted(arrays: Hdf5, options: DataOptions, stack: ExitStack) -> Sour
         raise InputError(f"{options.data}: a newer cvaudit wrote it, in format {version}. Upgrade cvaudit.")
     known = {"data_key": options.data_key or "images", "sample_axis": options.sample_axis or "first"}
     source = from_arrays(arrays, options.model_copy(update=known), stack)
-    source = replace(source, preprocessing=tuple(as_text(attributes["preprocessing"])))
-    if options.labels:
-        return source
-    is_assumed = bool(attributes["is_order_assumed"])
-    return replace(source, label_keys=["labels"] if "labels" in arrays else [], is_order_assumed=is_assumed)
+    return replace(
+        source,
+        label_keys=source.label_keys if options.labels else ["labels"] if "labels" in arrays else [],
+        preprocessing=tuple(as_text(attributes["preprocessing"])),
+        is_order_assumed=bool(attributes["is_order_assumed"]),
+    )

@@ -135,8 +135,8 @@ class _Reader:
     def read(self, path: Path) -> tuple[NDArray[Any], str, tuple[str, ...]]:
         """The sample, its key and its preprocessing. That is done file by file, so `--crop` can even out sizes."""
         try:  # Files are nearly always alike, and to examine one costs as much as to read it.
-            if path.suffix in self._openers:
-                return self._read(path, self._openers[path.suffix], self._key)
+            if opener := self._openers.get(path.suffix):
+                return self._read(path, opener, self._key)
         except InputError:
             pass
         with reading(path):
