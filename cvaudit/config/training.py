@@ -64,6 +64,7 @@ class Recipe(Options):
     class_weights: Annotated[tuple[Literal["balanced", "none"]] | tuple[Positive, ...], Listed] = ("balanced",)
     augment: Annotated[tuple[Literal["none", "phase", "flip", "shift"], ...], Listed] = ("shift",)
     adversarial_steps: int = Field(3, ge=1, le=1000)
+    precision: Literal["mixed", "float32"] | None = None
     device: Device = "auto"
     overwrite: bool = False
 

@@ -7,14 +7,15 @@ from math import cos, isfinite, pi
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from cvaudit.config.training import Adversary
 from cvaudit.errors import InputError
 from cvaudit.models.classifier import is_correct
-from cvaudit.training.adversary import attacked
+from cvaudit.models.networks.network import Network
+from cvaudit.training.adversary import attacked, steering
 from cvaudit.training.augment import augmented
 from cvaudit.training.batches import Batches
+from cvaudit.training.descent import Descent
 from cvaudit.training.plan import Plan
 
 _WARM_UP = 0.15
@@ -39,13 +40,13 @@ class Epoch:
 
 
 class Trainer:
-    def __init__(self, network: nn.Module, plan: Plan, device: torch.device) -> None:
+    def __init__(self, network: Network, plan: Plan, device: torch.device) -> None:
         self.network, self._plan = network.to(device), plan
         self._options = plan.options
-        self.optimizer = torch.optim.AdamW(network.parameters(), weight_decay=self._options.weight_decay, foreach=True)
+        class_weights = torch.tensor(plan.class_weights, dtype=torch.float32, device=device)
+        self.descent = Descent(network, class_weights, plan.options.weight_decay, plan.options.precision != "float32")
         self._training = Batches(plan.training, plan.shape, self._options.batch_size, device)
         self._validation = Batches(plan.validation, plan.shape, self._options.batch_size, device)
-        self._class_weights = torch.tensor(plan.class_weights, dtype=torch.float32, device=device)
         self._adversary = Adversary.parse(self._options.adversarial) if self._options.adversarial else None
 
     def run_epoch(self, number: int, on_progress: Callable[[float], None]) -> Epoch:
@@ -56,8 +57,8 @@ class Trainer:
             progress = (step + 0.5) / total
             samples = augmented(samples, self._options.augment, generator)
             samples = self._attacked(samples, labels, min(1, progress / _WARM_UP), generator)
-            self._set_rates(step, progress)
-            losses.append(self._step(samples, labels))
+            self._set_norm_momentum(step)
+            losses.append(self.descent.step(samples, labels, self._rate(progress)))
             on_progress(1 / total)
         if not isfinite(loss := float(torch.stack(losses).mean())):
             raise InputError(f"Training diverged: the loss of epoch {number} is {loss}. Lower --learning-rate.")
@@ -65,21 +66,16 @@ class Trainer:
             return Epoch(number, loss, None, None)
         return Epoch(number, loss, self._accuracy(0), self._accuracy(1) if self._adversary else None)
 
-    def _step(self, samples: Tensor, labels: Tensor) -> Tensor:
-        self.network.train()
-        self.optimizer.zero_grad()
-        loss = functional.cross_entropy(self.network(samples), labels, self._class_weights)
-        loss.backward()
-        self.optimizer.step()
-        return loss.detach()
+    def _rate(self, progress: float) -> float:
+        if self._options.schedule == "constant":
+            return self._plan.learning_rate
+        fallen = max(0, progress - _WARM_UP) / (1 - _WARM_UP)
+        return self._plan.learning_rate * min(progress / _WARM_UP, (1 + cos(pi * fallen)) / 2)
 
-    def _set_rates(self, step: int, progress: float) -> None:
-        share = 1.0
-        if self._options.schedule == "cosine":
-            share = min(progress / _WARM_UP, (1 + cos(pi * max(0, progress - _WARM_UP) / (1 - _WARM_UP))) / 2)
-        self.optimizer.param_groups[0]["lr"] = share * self._plan.learning_rate
+    def _set_norm_momentum(self, step: int) -> None:
+        """In a short run, a batch norm's first guesses would never fade."""
         for layer in self.network.modules():
-            if isinstance(layer, nn.BatchNorm2d):  # in a short run, its first guesses would never fade
+            if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = max(_NORM_MOMENTUM, 2 / (step + 2))
 
     def _attacked(self, clean: Tensor, labels: Tensor, strength: float, generator: np.random.Generator) -> Tensor:
@@ -88,7 +84,8 @@ class Trainer:
             return clean
         adversary = replace(self._adversary, eps=strength * self._adversary.eps)
         steps, seed = self._options.adversarial_steps, int(generator.integers(2**63))
-        return attacked(self.network, clean, labels, adversary, steps, seed)
+        with steering(self.network):
+            return attacked(self.descent.logits, clean, labels, adversary, steps, seed)
 
     @torch.no_grad()
     def _accuracy(self, strength: float) -> float:

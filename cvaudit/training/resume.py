@@ -39,7 +39,7 @@ def save_state(path: Path, identity: str, trainer: Trainer, history: History) ->
         "epochs": [asdict(epoch) for epoch in history.epochs],
         "best_weights": history.best_weights,
         "weights": trainer.network.state_dict(),
-        "optimizer": trainer.optimizer.state_dict(),
+        "optimizer": trainer.descent.optimizer.state_dict(),
     }
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.save(state, file)
@@ -58,5 +58,5 @@ def restore_state(path: Path, identity: str, trainer: Trainer) -> History:
     if found != identity:
         raise InputError(f"{path} holds an unfinished training with other data or options. {fix}")
     trainer.network.load_state_dict(state["weights"])
-    trainer.optimizer.load_state_dict(state["optimizer"])
+    trainer.descent.optimizer.load_state_dict(state["optimizer"])
     return History([Epoch(**epoch) for epoch in state["epochs"]], state["best_weights"])

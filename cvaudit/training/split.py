@@ -9,7 +9,8 @@ from cvaudit.data.dataset import Dataset
 def held_out(dataset: Dataset, share: float, seed: int) -> NDArray[np.bool_]:
     """About this share of each class, in whole groups, since samples of one patient or scene give each other away.
 
-    No class loses more than half of its samples. With very few groups, that may leave nothing to hold out.
+    No class loses more than half of its samples. With very few groups that may leave one class or none to hold out,
+    and then nothing is: one class would favour a network that always names it.
     """
     groups = np.arange(len(dataset)) if dataset.groups is None else dataset.groups
     by_group = np.argsort(groups, kind="stable")
@@ -23,4 +24,4 @@ def held_out(dataset: Dataset, share: float, seed: int) -> NDArray[np.bool_]:
         if (taken < wanted)[counts > 0].any() and (2 * (taken + counts) <= totals).all():
             taken += counts
             chosen[members[group]] = True
-    return chosen
+    return chosen & (np.count_nonzero(taken) > 1)

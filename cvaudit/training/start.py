@@ -11,12 +11,13 @@ from cvaudit.models.checkpoint import read_checkpoint
 from cvaudit.models.device import seeded
 from cvaudit.models.networks.architecture import Architecture
 from cvaudit.models.networks.build import build_network
+from cvaudit.models.networks.network import Network
 from cvaudit.models.networks.twin import start_as_twin
 
 _REAL = {"is_complex": False, "norm": "split", "activation": "split"}
 
 
-def starting_network(architecture: Architecture, init: str | None, seed: int) -> nn.Module:
+def starting_network(architecture: Architecture, init: str | None, seed: int) -> Network:
     """Random, or as the real network that `init` names: that itself, or its complex twin."""
     with seeded(seed, torch.device("cpu")):
         if init is None:

@@ -32,6 +32,7 @@ TRAINING = Group(
         Option("augment", "Any of phase, flip, shift; or none.", "LIST", "shift"),
         Option("adversarial", "Train on attacked samples. EPS is in the threat's units.", "THREAT:EPS"),
         Option("adversarial_steps", "Of that attack.", "N", "3"),
+        Option("precision", "mixed: bfloat16 inside the blocks, if the device has it. Or float32.", "NAME", "mixed"),
         Option("seed", "For the weights, the split and the order.", "N", "0"),
     ],
 )

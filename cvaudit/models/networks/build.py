@@ -1,19 +1,21 @@
 """From an architecture to a network, of bounded size."""
 
+from collections.abc import Callable
+
 import torch
-from torch import nn
 
 from cvaudit.errors import InputError
 from cvaudit.models.networks.architecture import Architecture
 from cvaudit.models.networks.convnext import ConvNeXt
+from cvaudit.models.networks.network import Network
 from cvaudit.models.networks.resnet import ResNet
 
 MOST_PARAMETERS = 250_000_000
 
-_FAMILIES = {"resnet": ResNet, "convnext": ConvNeXt}
+_FAMILIES: dict[str, Callable[[Architecture], Network]] = {"resnet": ResNet, "convnext": ConvNeXt}
 
 
-def build_network(architecture: Architecture) -> nn.Module:
+def build_network(architecture: Architecture) -> Network:
     """With random weights, on the CPU."""
     require_bounded(architecture, "This network")
     with torch.device("cpu"):

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from cvaudit.models.networks.architecture import Architecture
 from cvaudit.models.networks.layers import Layers
+from cvaudit.models.networks.network import Network
 from cvaudit.models.networks.norms import per_plane
 
 _KERNEL, _EXPANSION = 7, 4
 
 
-class ConvNeXt(nn.Module):
+class ConvNeXt(Network):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.layers = layers = Layers(architecture)
@@ -23,10 +24,13 @@ class ConvNeXt(nn.Module):
         self.stem.norm = layers.layer_norm(widths[0])
         self.blocks = nn.Sequential(*_blocks(layers))
         self.norm = layers.layer_norm(widths[-1])
-        self.head = layers.read_out(widths[-1])
+        self.head = layers.head(widths[-1])
 
-    def forward(self, z: Tensor) -> Tensor:
-        planes = self.blocks(self.stem(self.layers.as_planes(z)))
+    def embed(self, z: Tensor) -> Tensor:
+        planes: Tensor = self.stem(self.layers.as_planes(z))
+        return planes
+
+    def read_out(self, planes: Tensor) -> Tensor:
         logits: Tensor = self.head(self.norm(planes.mean((2, 3), keepdim=True)).flatten(1))
         return logits
 

@@ -11,6 +11,8 @@ _MOST_POSITIONS = 32 * 32
 
 
 class Conv(nn.Conv2d):
+    padding: tuple[int, int]
+
     def forward(self, planes: Tensor) -> Tensor:
         return functional.conv2d(planes, *self.for_planes(), self.stride, self.padding)
 
@@ -18,8 +20,10 @@ class Conv(nn.Conv2d):
         """The weight and bias of the real convolution that this is: [[Re, -Im], [Im, Re]] if it is complex."""
         if not self.weight.is_complex():
             return self.weight, self.bias
-        real, imag = torch.view_as_real(self.weight).unbind(-1)
-        return torch.cat([torch.cat([real, -imag], 1), torch.cat([imag, real], 1)]), _as_planes(self.bias)
+        parts = torch.view_as_real(self.weight).permute(4, 0, 2, 3, 1)  # channels-last, or the kernel would copy it
+        real, imag = parts.to(_working_dtype(parts), memory_format=torch.contiguous_format, copy=True)
+        blocks = torch.cat([torch.cat([real, -imag], -1), torch.cat([imag, real], -1)])
+        return blocks.movedim(-1, 1), _as_planes(self.bias)
 
 
 class DepthwiseConv(nn.Conv2d):
@@ -47,6 +51,7 @@ class _Depthwise(torch.autograd.Function):
     """
 
     @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)  # type: ignore[untyped-decorator]
     def forward(context: Any, planes: Tensor, weight: Tensor, bias: Tensor | None, padding: tuple[int, int]) -> Tensor:
         context.save_for_backward(planes, weight)
         context.padding = padding
@@ -61,6 +66,12 @@ class _Depthwise(torch.autograd.Function):
         by_sample = functional.conv2d(side_by_side, kernels, None, 1, context.padding, 1, len(kernels))
         of_bias = gradient.sum((0, 2, 3)) if context.needs_input_grad[2] else None
         return of_planes, by_sample.view(len(planes), *weight.shape).sum(0), of_bias, None
+
+
+def _working_dtype(weight: Tensor) -> torch.dtype:
+    """Autocast would convert the blocks, which are twice as large."""
+    device = weight.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
 
 def _as_planes(bias: Tensor | None) -> Tensor | None:

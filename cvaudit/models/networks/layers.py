@@ -61,7 +61,7 @@ class Layers:
         """Of each part. Choosing by modulus would make the output jump wherever two moduli cross."""
         return nn.MaxPool2d(self._pair(3), self._pair(2), self._pair(1, 0))
 
-    def read_out(self, width: int) -> nn.Linear:
+    def head(self, width: int) -> nn.Linear:
         return nn.Linear(self.planes(width), self.architecture.classes)
 
     def as_planes(self, z: Tensor) -> Tensor:

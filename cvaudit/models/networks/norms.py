@@ -2,7 +2,8 @@
 
 Whitening standardises both parts and then takes out of the imaginary part what the real part explains (Cholesky's
 factor, where the symmetric root is more usual). The covariance is the identity either way, but this leaves the real
-part as a real network's norm has it, so that a complex network can start as a real one's twin.
+part as a real network's norm has it, so that a complex network can start as a real one's twin. It is never done
+in bfloat16, where a correlation can exceed 1.
 """
 
 import torch
@@ -36,7 +37,7 @@ class WhiteningLayerNorm(LayerNorm):
         self.cross = nn.Parameter(torch.zeros(2 * width))
 
     def forward(self, planes: Tensor) -> Tensor:
-        real, imag = self.standardise(planes).chunk(2, 1)
+        real, imag = self.standardise(planes.to(self.weight.dtype)).chunk(2, 1)
         return _recoloured(self, real, _decorrelated(real, imag, (real * imag).mean(1, keepdim=True)))
 
 
@@ -50,6 +51,7 @@ class WhiteningBatchNorm(nn.BatchNorm2d):
         self.register_buffer("running_correlation", torch.zeros(width))
 
     def forward(self, planes: Tensor) -> Tensor:
+        planes = planes.to(self.weight.dtype)
         statistics = self.running_mean, self.running_var
         real, imag = functional.batch_norm(planes, *statistics, None, None, self.training, self.momentum).chunk(2, 1)
         correlation = self.running_correlation

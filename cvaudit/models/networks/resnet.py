@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from cvaudit.models.networks.architecture import Architecture
 from cvaudit.models.networks.layers import Layers
+from cvaudit.models.networks.network import Network
 
 _RELU = partial(nn.ReLU, inplace=True)
 
 
-class ResNet(nn.Module):
+class ResNet(Network):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.layers = layers = Layers(architecture)
@@ -21,11 +22,14 @@ class ResNet(nn.Module):
         self.activation = layers.activation(widths[0], _RELU)
         self.pool = layers.max_pool() if architecture.pools else nn.Identity()
         self.blocks = nn.Sequential(*_blocks(layers))
-        self.head = layers.read_out(widths[-1])
+        self.head = layers.head(widths[-1])
 
-    def forward(self, z: Tensor) -> Tensor:
-        planes = self.pool(self.activation(self.stem(self.layers.as_planes(z))))
-        logits: Tensor = self.head(self.blocks(planes).mean((2, 3)))
+    def embed(self, z: Tensor) -> Tensor:
+        planes: Tensor = self.pool(self.activation(self.stem(self.layers.as_planes(z))))
+        return planes
+
+    def read_out(self, planes: Tensor) -> Tensor:
+        logits: Tensor = self.head(planes.mean((2, 3)))
         return logits
 
 
