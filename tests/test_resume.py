@@ -202,7 +202,7 @@ def test_running_out_of_memory_halves_the_batch(audit, most):
 
 
 def test_progress_without_a_terminal_is_plain_lines(cli, unbroken, monkeypatch):
-    monkeypatch.setattr("cvaudit.cli.progress._PAUSES", (0, 0))
+    monkeypatch.setattr("cvaudit.progress._PAUSES", (0, 0))
     lines = cli(*COMMAND).stderr.splitlines()
     assert (lines[-1], any("\x1b" in line for line in lines)) == ("Auditing: 100%, about 0:00:00 left", False)
 

@@ -57,10 +57,10 @@ def _biased(logits: Function, bias: float) -> Function:
 @torch.no_grad()
 def examine(scores: Function, examples: Tensor, bias: float) -> Subject:
     """`examples` are a few clean samples, flat."""
-    output = kind_of(torch.cat(list(_scores_near_and_far(scores, examples))))
+    output = output_kind(scores, examples)
     logits = as_logits(output, scores)
     first, again = (in_batches_of(2, logits, torch.cat([examples, examples * (1 + 0.1j)])) for _ in range(2))
-    scale = float(leads(first).nan_to_num(posinf=torch.nan, nan=torch.nan).nanmean().nan_to_num(1))
+    scale = _typical_lead(first)
     is_random = _differ(first, again, _ROUNDING * scale)
 
     draws = _DRAWS if is_random else 1
@@ -71,8 +71,27 @@ def examine(scores: Function, examples: Tensor, bias: float) -> Subject:
         scores, logits = alone, as_logits(output, alone)
 
     steady = not is_random and is_isolated == heeds_mates
-    cuts = [key for key, cut in CUTS.items() if steady and any(_jumps(logits, x, cut, _JUMP * scale) for x in examples)]
+    cuts = branch_cuts(logits, examples, scale) if steady else []
     return Subject(scores, output, first.shape[1], is_random, is_isolated, heeds_mates and not is_isolated, cuts, bias)
+
+
+def output_kind(scores: Function, examples: Tensor) -> OutputKind:
+    seen = []
+    for part in _scores_near_and_far(scores, examples):
+        seen.append(part)
+        if (part[part.isfinite().all(1)] < 0).any():  # no probability is, so there is no need to look further
+            break
+    return kind_of(torch.cat(seen))
+
+
+@torch.no_grad()
+def branch_cuts(logits: Function, examples: Tensor, scale: float | None = None) -> list[int]:
+    tolerance = _JUMP * (scale or _typical_lead(logits(examples)))
+    return [key for key, cut in CUTS.items() if any(_jumps(logits, x, cut, tolerance) for x in examples)]
+
+
+def _typical_lead(logits: Tensor) -> float:
+    return float(leads(logits).nan_to_num(posinf=torch.nan, nan=torch.nan).nanmean().nan_to_num(1))
 
 
 def _scores_near_and_far(scores: Function, near: Tensor) -> Iterator[Tensor]:

@@ -19,11 +19,11 @@ def convert(
 ) -> None:
     """Write any data, preprocessed and with its labels, classes and groups, to one HDF5 file."""
     from cvaudit.cli.output import show
-    from cvaudit.cli.progress import progress_bar
     from cvaudit.config.data import DataOptions
     from cvaudit.data.discovery import open_source
     from cvaudit.data.labelling import labelled
     from cvaudit.data.layouts.converted import write_converted
+    from cvaudit.progress import progress_bar
 
     options = DataOptions.load(given | {"data": path})
     _check_destination(out, [path, options.labels or path], overwrite)

@@ -15,10 +15,10 @@ def demo(
 ) -> None:
     """Simulate scans, train a complex and a real network on them, audit both and compare them."""
     from cvaudit.cli.compare import report_comparison, require_room
-    from cvaudit.cli.progress import progress_bar
     from cvaudit.cli.run import conduct
     from cvaudit.config.audit import Settings
     from cvaudit.demo.build import COMPLEX_MODEL, DATA, REAL_MODEL, audit_folder, build_demo, enter_in_ledger
+    from cvaudit.progress import progress_bar
     from cvaudit.reports.files import require_replaceable
     from cvaudit.results.compare import compare
 

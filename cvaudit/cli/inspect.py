@@ -17,10 +17,10 @@ def inspect(
 ) -> None:
     """Show what cvaudit sees in data or in a checkpoint."""
     from cvaudit.cli.output import show
-    from cvaudit.cli.progress import progress_bar
     from cvaudit.config.data import DataOptions
     from cvaudit.data.description import describe_data
     from cvaudit.models.sniffing import is_checkpoint
+    from cvaudit.progress import progress_bar
 
     if is_checkpoint(path):
         from cvaudit.models.inspection import describe_checkpoint

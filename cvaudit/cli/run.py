@@ -31,7 +31,7 @@ def run(
 def conduct(settings: "Settings", title: str = "Auditing", may_join: bool = False) -> "Audit":
     """`compare` and `demo` do this for each model. A rank other than the first ends here."""
     from cvaudit.cli.launch import crew_for
-    from cvaudit.cli.progress import notify, progress_bar
+    from cvaudit.progress import notify, progress_bar
     from cvaudit.results.planning import plan
 
     settings, gate = plan(settings)
@@ -54,10 +54,9 @@ def _report(audit: "Audit") -> ExitCode:
     from cvaudit.files import replacing
     from cvaudit.reports.files import PAGE_NAME
     from cvaudit.reports.terminal import render
-    from cvaudit.results.gate import exit_code
+    from cvaudit.results.gate import exit_code_of
 
-    summary = audit.summary
-    code = exit_code(summary.gate) if summary.gate else ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE
+    summary, code = audit.summary, exit_code_of(audit.summary)
     if is_launched():  # torchrun turns every code but 0 into 1
         with replacing(audit.path.with_name(EXIT_CODE_NAME)) as scratch:
             scratch.write_text(f"{code:d}\n")

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 @taking(DATA, NETWORK, TRAINING, SAVING, RUNNING.only("device", "config"))
 def train(given: dict[str, Any]) -> None:
     """Train a real or a complex ResNet or ConvNeXt. After a kill, the same command goes on where it stopped."""
-    from cvaudit.cli.progress import progress_bar
     from cvaudit.config.training import TrainingOptions
+    from cvaudit.progress import progress_bar
 
     if "complex" in given or "real" in given:  # either overrides both keys of a config file
         given = {"complex": False, "real": False} | given

@@ -16,6 +16,7 @@ from cvaudit.errors import InputError, suggest
 def _as_list(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
+    value = value.tolist() if hasattr(value, "tolist") else value  # an array or a tensor
     items = [value] if isinstance(value, int | float) else value
     if isinstance(items, list) and any(isinstance(item, bool) for item in items):
         raise ValueError("true and false have no meaning here")

@@ -24,7 +24,7 @@ class Metric(StrEnum):
     AUROC = "auroc"
 
 
-def _metric(value: object) -> str:
+def metric_named(value: object) -> str:
     name = "_".join(str(value).lower().replace("-", " ").replace("normalized", "normalised").split())
     if name not in tuple(Metric):
         raise InputError(f"Unknown metric '{value}'. {suggest(name, Metric)}")
@@ -53,7 +53,7 @@ class Rule(BaseModel):
 
     attack: str
     eps: Annotated[float, Field(ge=0), BeforeValidator(_not_yes_or_no)]
-    metric: Annotated[Metric, BeforeValidator(_metric)] = Metric.ACCURACY
+    metric: Annotated[Metric, BeforeValidator(metric_named)] = Metric.ACCURACY
     label: Annotated[int | str | None, BeforeValidator(_not_yes_or_no)] = Field(None, alias="class")
     """A recall's class, by number or name; None for every class."""
     min: _Share | None = None

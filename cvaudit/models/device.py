@@ -66,6 +66,16 @@ def differentiable(network: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
+def plain_autograd() -> Iterator[None]:
+    """Undo a caller's `no_grad`, `inference_mode` and `autocast` for the length of the block."""
+    with torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
+        for kind in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+@contextmanager
 def full_precision() -> Iterator[None]:
     """Turn off TF32, which rounds CUDA convolutions to 10 bits by default and would flip close verdicts."""
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul

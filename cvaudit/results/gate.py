@@ -22,7 +22,7 @@ from cvaudit.results.agreement import (
     require_same_question,
 )
 from cvaudit.results.intervals import intervals
-from cvaudit.results.summary import Check, DataRecord, GateRecord
+from cvaudit.results.summary import Check, DataRecord, GateRecord, Summary
 
 _DIGITS = 12
 """A figure that meets its limit exactly must not fail on rounding: 0.9 - 0.88 exceeds 0.02 in floating point."""
@@ -161,6 +161,13 @@ def exit_code(record: GateRecord) -> ExitCode:
     if "fail" in outcomes:
         return ExitCode.RULE_FAILED
     return ExitCode.OK if outcomes == {"pass"} else ExitCode.INCONCLUSIVE
+
+
+def exit_code_of(summary: Summary) -> ExitCode:
+    """Of the run that wrote it."""
+    if summary.gate:
+        return exit_code(summary.gate)
+    return ExitCode.OK if summary.status == "ok" else ExitCode.INCONCLUSIVE
 
 
 def _rank(effort: object) -> int:

@@ -19,7 +19,7 @@ _PAUSES = 10, 300
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     """Yields a function to call with each further share of the work. The first share says nothing of the pace."""
     console = Console(stderr=True)
-    if not console.is_terminal:
+    if not console.is_terminal or console.is_jupyter:
         yield _Lines(title).advance
         return
     columns = title, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left"
