@@ -64,9 +64,9 @@ def _status(metrics: Metrics) -> Note:
         return Note(_INCONCLUSIVE, "Inconclusive.", "doubt")
     if all(":" in attack for attack in metrics.attacks):
         return Note(
-            f"{_finding(metrics)} Only weak attacks were run, which overstate robustness.", "Complete.", "doubt"
+            f"{_finding(metrics)} Only weak attacks were run, which overstate robustness.", "Audit complete.", "doubt"
         )
-    return Note(_finding(metrics), "Complete.")
+    return Note(_finding(metrics), "Audit complete.")
 
 
 def _finding(metrics: Metrics) -> str:

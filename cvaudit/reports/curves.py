@@ -27,7 +27,8 @@ def audit_curves(metrics: Metrics) -> Figure:
             panels.append(
                 Panel(family.capitalize(), curves, axis_label(level), f"{TITLES[metric]}, %", reference=clean)
             )
-    return Figure("curves.svg", [draw_panel(panel) for panel in panels])
+    columns = 3 if len(panels) == 3 * len(families(metrics)) else 2
+    return Figure("curves.svg", [draw_panel(panel) for panel in panels], columns)
 
 
 def comparison_curves(comparison: Comparison, metric: Metric, file_name: str) -> Figure:

@@ -128,7 +128,7 @@ def _legend(panel: Panel) -> list[tuple[float, float, str]]:
     x, y = float(_LEFT), _LEGEND_TOP
     for curve in panel.curves:
         name = shortened(curve.name, 42)
-        width = 30 + cell_len(name) * _LETTER_WIDTH
+        width = 32 + (cell_len(name) + sum(map(str.isupper, name)) / 3) * _LETTER_WIDTH
         if entries and x + width > _WIDTH:
             x, y = _LEFT, y + _LINE_HEIGHT
         entries.append((x, y, name))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cvaudit.config.policy import Metric
 from cvaudit.reports.blocks import Cell, Facts, Table
+from cvaudit.reports.text import shortened
 from cvaudit.reports.wording import TITLES, amount, counted, level_cells, level_headings, median_cell, share_cell
 from cvaudit.results.metrics import CLEAN, NORMALISED, Metrics
 
@@ -40,7 +41,7 @@ def clean_facts(metrics: Metrics) -> Facts:
     if metrics.headline != Metric.ACCURACY:
         label = min(metrics.class_sizes, key=lambda label: metrics.read(Metric.RECALL, [CLEAN], label).values[0])
         recall = share_cell(metrics.estimates(Metric.RECALL, [CLEAN], label)[0], suffix="%")
-        items.append((f"Lowest clean recall: {metrics.class_name(label)}", recall))
+        items.append((f"Lowest clean recall: {shortened(metrics.class_name(label), 24)}", recall))
     items.append(
         ("Classified correctly", Cell(f"{summary.clean_correct:,}", f"of {counted(summary.samples, 'sample')}"))
     )
