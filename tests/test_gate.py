@@ -14,7 +14,7 @@ import pytest
 import torch
 import yaml
 from conftest import NETWORKS
-from networks import LIN_LABELS, LIN_SAMPLES, Lin
+from networks import LIN_LABELS, LIN_SAMPLES, Lin, random_problem
 from summaries import save
 
 ROWS = {("phase", 1e-3): "rrrrrrrrrw", ("phase", 2): "rrrrrrrrbw", ("phase:fgsm", 1e-3): "rrrrrrrrrw"}
@@ -188,6 +188,19 @@ def test_run_takes_its_grid_from_the_policy_and_agrees_with_gate(cli, run_lin, e
     run_lin("--attacks", "phase", "--eps", eps, "--out", "out")
     assert not Path("out/junit.xml").exists()
     assert json.loads(Path("out/summary.json").read_text())["gate"] is None
+
+
+def test_a_rule_on_auroc_has_run_measure_it(cli, audit):
+    write_policy("attack: regular, eps: 0.01, metric: auroc, min: 0.6", "attack: regular, eps: 9, metric: auroc, min: 0.01")
+    ran = audit(*random_problem(0, 2), "--policy", "policy.yaml")
+    assert [check["outcome"] for check in ran.summary["gate"]["checks"]] == ["pass", "fail"]
+    assert ran.code == cli("gate", "0", "--policy", "policy.yaml").code == 1
+    assert "AUROC, %: regular" in cli("compare", "0", "0").stdout
+
+
+def test_an_untrusted_score_never_passes(gate):
+    save("new", {("phase", 2): "rbr"}, [0, 0, 1], score=[-2, -1, 1], worst=[[-1, None, 0.5]])
+    assert gate("attack: phase, eps: 2, metric: auroc, min: 0").code == 3
 
 
 def test_run_refuses_before_it_attacks(run_lin, monkeypatch):

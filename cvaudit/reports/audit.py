@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from cvaudit.reports.blocks import Block, Facts, Figure, Note, Page, Section
-from cvaudit.reports.findings import class_tables, clean_facts, median_facts, metric_tables
+from cvaudit.reports.blocks import Block, Figure, Note, Page, Section
+from cvaudit.reports.findings import class_tables, glance, metric_tables
 from cvaudit.reports.gate import gate_blocks, gate_verdict
 from cvaudit.reports.provenance import method_notes, provenance
 from cvaudit.reports.wording import TITLES, UPPER_BOUND, about_intervals, amount, counted, data_name, file_name, percent
@@ -25,7 +25,7 @@ def audit_digest(metrics: Metrics) -> Iterator[Block]:
     """For a terminal or a notebook. What must not be missed comes last, where the eye rests."""
     summary = metrics.summary
     yield Note("", audit_title(summary))
-    yield _glance(metrics, list(metrics.attacks))
+    yield glance(metrics, list(metrics.attacks))
     yield from metric_tables(metrics)
     for text in (*_legend(metrics), *method_notes(summary)):
         yield Note(text, tone="quiet")
@@ -44,7 +44,7 @@ def audit_page(metrics: Metrics, curves: Figure, gallery: Sequence[Section]) -> 
     legend = Note(" ".join([*_legend(metrics), "A grey line marks the clean figure."]), tone="quiet")
     sections = [
         *([Section("Policy", list(gate_blocks(summary.gate)))] if summary.gate else []),
-        Section("Robustness", [_glance(metrics, searches), curves, legend]),
+        Section("Robustness", [glance(metrics, searches), curves, legend]),
         *gallery,
         Section("Figures by epsilon", list(metric_tables(metrics))),
         Section("Classes", list(class_tables(metrics))),
@@ -84,11 +84,6 @@ def _finding(metrics: Metrics) -> str:
         f"{TITLES[metric]} falls from {percent(clean)}% to {percent(value)}% "
         f"under the {level.attack} attack at {amount(level)}{decibels}."
     )
-
-
-def _glance(metrics: Metrics, attacks: list[str]) -> Facts:
-    medians = median_facts(metrics, attacks if metrics.summary.clean_correct else [])
-    return Facts([*clean_facts(metrics).items, *medians.items], are_prominent=True)
 
 
 def _legend(metrics: Metrics) -> list[str]:

@@ -106,17 +106,22 @@ def _overview(comparison: Comparison) -> Iterator[Table]:
 
 
 def _difference_tables(comparison: Comparison) -> Iterator[Table]:
-    for (attack, one, other), contrasts in _by_question(comparison):
-        levels, columns = contrasts[0].rows, []
-        for metrics in (comparison.audits[name].metrics for name in (one, other)):
-            estimates = metrics.estimates(comparison.metric, metrics.attacks[attack])
-            columns.append([share_cell(estimate)._replace(aside="") for estimate in estimates])
-        columns += [list(map(difference_cell, each.differences, each.unjudged)) for each in contrasts]
-        keys = level_headings(levels[0])
-        further = ("AUROC" if each.metric == Metric.AUROC else "normalised" for each in contrasts[1:])
-        rows = [[*level_cells(level), *cells] for level, *cells in zip(levels, *columns, strict=True)]
-        title = f"{TITLES[comparison.metric]}, %: {attack}, {one} minus {other}"
-        yield Table(title, [*keys, one, other, "difference", *further], rows, len(keys))
+    for _, contrasts in _by_question(comparison):
+        yield _difference_table(comparison, [each for each in contrasts if each.metric != Metric.AUROC])
+        yield from (_difference_table(comparison, [each]) for each in contrasts if each.metric == Metric.AUROC)
+
+
+def _difference_table(comparison: Comparison, contrasts: list[Contrast]) -> Table:
+    """Both models' figures, their difference and, if a second contrast is given, the normalised difference."""
+    main, columns = contrasts[0], []
+    for metrics in (comparison.audits[name].metrics for name in (main.one, main.other)):
+        estimates = metrics.estimates(main.metric, metrics.attacks[main.attack])
+        columns.append([share_cell(estimate)._replace(aside="") for estimate in estimates])
+    columns += [list(map(difference_cell, each.differences, each.unjudged)) for each in contrasts]
+    keys = level_headings(main.rows[0])
+    headings = [*keys, main.one, main.other, *("difference", "normalised")[: len(contrasts)]]
+    rows = [[*level_cells(level), *cells] for level, *cells in zip(main.rows, *columns, strict=True)]
+    return Table(f"{TITLES[main.metric]}, %: {main.attack}, {main.one} minus {main.other}", headings, rows, len(keys))
 
 
 def _by_question(comparison: Comparison) -> list[tuple[tuple[str, str, str], list[Contrast]]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cvaudit.config.policy import Metric
 from cvaudit.reports.blocks import Figure
 from cvaudit.reports.figure import Curve, Panel, draw_panel
-from cvaudit.reports.findings import families, shown_metrics
+from cvaudit.reports.findings import families
 from cvaudit.reports.wording import TITLES, axis_label
 from cvaudit.results.compare import Comparison
 from cvaudit.results.intervals import Estimate
@@ -21,7 +21,7 @@ def audit_curves(metrics: Metrics) -> Figure:
     panels = []
     for family, attacks in families(metrics).items():
         level = metrics.summary.results[metrics.attacks[attacks[0]][0]]
-        for metric in shown_metrics(metrics, attacks[0]):
+        for metric in filter(lambda metric: metrics.has(metric, metrics.attacks[attacks[0]][0]), metrics.featured):
             curves = [attack_curve(metrics, attack, metric, attack, dash) for dash, attack in enumerate(attacks)]
             clean = None if metric in NORMALISED.values() else metrics.estimates(metric, [CLEAN])[0].value
             panels.append(

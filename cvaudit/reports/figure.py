@@ -94,7 +94,7 @@ class _Axes:
         steps = [step for step in steps if step and low <= log10(step) <= high]
         ticks, free_from = [], 0.0
         for eps in self._eps if len(self._eps) <= _MOST_TICKS or len(steps) < 2 else steps:
-            label = f"{eps:.3g}"
+            label = format(float(f"{eps:.3g}"), "g")  # 1000 rather than 1e+03
             reach = len(label) * 0.42 * _LETTER_WIDTH + 1
             if self.x(eps) - reach >= free_from:
                 ticks.append((self.x(eps), label))

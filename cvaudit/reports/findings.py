@@ -6,7 +6,7 @@ from cvaudit.config.policy import Metric
 from cvaudit.reports.blocks import Cell, Facts, Table
 from cvaudit.reports.text import shortened
 from cvaudit.reports.wording import TITLES, amount, counted, level_cells, level_headings, median_cell, share_cell
-from cvaudit.results.metrics import CLEAN, NORMALISED, Metrics
+from cvaudit.results.metrics import CLEAN, Metrics
 
 _MOST_CLASSES, _MOST_LEVELS = 40, 12
 
@@ -24,32 +24,26 @@ def families(metrics: Metrics) -> dict[str, list[str]]:
     return found
 
 
-def shown_metrics(metrics: Metrics, attack: str) -> list[Metric]:
-    """The headline first. Plain accuracy stays beside a balanced one."""
-    wanted = dict.fromkeys([metrics.headline, NORMALISED[metrics.headline], Metric.ACCURACY, Metric.AUROC])
-    return [metric for metric in wanted if metrics.has(metric, metrics.attacks[attack][0])]
-
-
-def clean_facts(metrics: Metrics) -> Facts:
+def glance(metrics: Metrics, attacks: list[str]) -> Facts:
+    """The clean figures, and the median breaks of these attacks."""
     summary = metrics.summary
-    cells = {
-        metric: share_cell(metrics.estimates(metric, [CLEAN])[0], suffix="%")
-        for metric in (Metric.ACCURACY, metrics.headline, Metric.AUROC)
-        if metrics.has(metric, CLEAN)
+
+    def clean(metric: Metric, label: int = 0) -> Cell:
+        return share_cell(metrics.estimates(metric, [CLEAN], label)[0], suffix="%")
+
+    items = {
+        "Classified correctly": Cell(f"{summary.clean_correct:,}", f"of {counted(summary.samples, 'sample')}"),
+        "Clean accuracy": clean(Metric.ACCURACY),
     }
-    items = [(f"Clean {TITLES[metric].replace('Acc', 'acc').replace('Bal', 'bal')}", cells[metric]) for metric in cells]
     if metrics.headline != Metric.ACCURACY:
         label = min(metrics.class_sizes, key=lambda label: metrics.read(Metric.RECALL, [CLEAN], label).values[0])
-        recall = share_cell(metrics.estimates(Metric.RECALL, [CLEAN], label)[0], suffix="%")
-        items.append((f"Lowest clean recall: {shortened(metrics.class_name(label), 24)}", recall))
-    items.append(
-        ("Classified correctly", Cell(f"{summary.clean_correct:,}", f"of {counted(summary.samples, 'sample')}"))
-    )
-    return Facts(items, are_prominent=True)
-
-
-def median_facts(metrics: Metrics, attacks: list[str]) -> Facts:
-    return Facts([(f"Median break, {attack}", median_cell(metrics, attack)) for attack in attacks], are_prominent=True)
+        items["Clean balanced accuracy"] = clean(Metric.BALANCED_ACCURACY)
+        items[f"Lowest clean recall: {shortened(metrics.class_name(label), 24)}"] = clean(Metric.RECALL, label)
+    if metrics.has(Metric.AUROC, CLEAN):
+        items["Clean AUROC"] = clean(Metric.AUROC)
+    if summary.clean_correct:
+        items |= {f"Median break, {attack}": median_cell(metrics, attack) for attack in attacks}
+    return Facts(list(items.items()), are_prominent=True)
 
 
 def metric_tables(metrics: Metrics) -> Iterator[Table]:
@@ -58,7 +52,8 @@ def metric_tables(metrics: Metrics) -> Iterator[Table]:
         levels = [metrics.summary.results[row] for row in metrics.attacks[attacks[0]]]
         headings = level_headings(levels[0])
         names = [attack.rpartition(":")[2] if "paper" in family else attack for attack in attacks]
-        for metric in shown_metrics(metrics, attacks[0]):
+        figures = dict.fromkeys([*metrics.featured, Metric.ACCURACY])  # plain accuracy stays beside a balanced one
+        for metric in (metric for metric in figures if metrics.has(metric, metrics.attacks[attacks[0]][0])):
             columns = [_cells(metrics, metric, metrics.attacks[attack]) for attack in attacks]
             rows = [[*level_cells(level), *cells] for level, *cells in zip(levels, *columns, strict=True)]
             yield Table(f"{TITLES[metric]}, %: {family}", [*headings, *names], rows, len(headings))

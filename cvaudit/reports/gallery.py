@@ -28,7 +28,7 @@ _ROUNDING = 1e-5
 
 _LEGEND = (
     "Each sample is shown at the smallest epsilon that broke it. Phase has a cyclic colour map. In a difference, "
-    "red is more, blue is less and white is no change. This section holds your data: share the report as you would "
+    "red is more, blue is less and grey is no change. This section holds your data: share the report as you would "
     "share the data."
 )
 
@@ -87,13 +87,14 @@ def _images(clean: _Complexes, attacked: _Complexes) -> Iterator[_Strip]:
     brightest = float(np.percentile(np.abs(clean), 99) or np.abs(clean).max() or 1)
     growth, reach = _growth(clean, attacked), float(np.abs(attacked - clean).max()) or 1
     tiles = [_image(np.abs(each), "gray", 0, brightest) for each in (clean, attacked)]
-    yield _Strip("magnitude", [*tiles, _image(growth, "RdBu_r", -reach, reach)], _scale(growth, reach))
+    yield _Strip("magnitude", [*tiles, _image(growth, "coolwarm", -reach, reach)], _scale(growth, reach))
 
     turn = np.angle(attacked * clean.conj(), deg=True)
     turn[(np.abs(turn) < np.degrees(_ROUNDING)) | (np.abs(attacked) <= _ROUNDING * np.abs(clean)) | (clean == 0)] = 0
-    reach = float(np.percentile(np.abs(turn[turn != 0]), 95)) if turn.any() else 1
+    # Faint elements turn the furthest. They saturate, so that the change in the bright ones can be seen.
+    reach = min(2 * np.sqrt(np.average(turn**2, weights=np.abs(clean) ** 2)), np.abs(turn).max()) if turn.any() else 1
     tiles = [_image(np.angle(each), "twilight", -np.pi, np.pi) for each in (clean, attacked)]
-    yield _Strip("phase", [*tiles, _image(turn, "RdBu_r", -reach, reach)], _scale(turn, reach, "°"))
+    yield _Strip("phase", [*tiles, _image(turn, "coolwarm", -reach, reach)], _scale(turn, reach, "°"))
 
 
 def _traces(clean: _Complexes, attacked: _Complexes) -> Iterator[_Strip]:

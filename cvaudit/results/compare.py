@@ -9,7 +9,7 @@ from cvaudit.config.policy import Metric
 from cvaudit.errors import InputError
 from cvaudit.results.agreement import Audit, differing_settings, listed, require_same_question
 from cvaudit.results.intervals import Estimate, paired_intervals
-from cvaudit.results.metrics import CLEAN, NORMALISED, Metrics
+from cvaudit.results.metrics import CLEAN, Metrics
 from cvaudit.results.summary import Row
 
 
@@ -79,7 +79,7 @@ def compare(audits: Mapping[str, Audit]) -> Comparison:
         _contrast(audits, pair, attack, metric, len(pairs))
         for attack in attacks
         for pair in pairs
-        for metric in (first.headline, NORMALISED[first.headline], Metric.AUROC)
+        for metric in first.featured
         if all(audits[name].metrics.has(metric, audits[name].metrics.attacks[attack][0]) for name in pair)
     ]
     return Comparison(audits, attacks, first.headline, contrasts, list(_notes(audits, attacks)))

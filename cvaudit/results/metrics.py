@@ -49,6 +49,11 @@ class Metrics:
         sizes = self.class_sizes.values()
         return Metric.BALANCED_ACCURACY if max(sizes) > _UNEVEN * min(sizes) else Metric.ACCURACY
 
+    @property
+    def featured(self) -> tuple[Metric, Metric, Metric]:
+        """What is drawn and compared, where the audit has it."""
+        return self.headline, NORMALISED[self.headline], Metric.AUROC
+
     @cached_property
     def attacks(self) -> dict[str, list[int]]:
         """Each attack's rows, by rising epsilon."""
