@@ -191,7 +191,9 @@ def test_run_takes_its_grid_from_the_policy_and_agrees_with_gate(cli, run_lin, e
 
 
 def test_a_rule_on_auroc_has_run_measure_it(cli, audit):
-    write_policy("attack: regular, eps: 0.01, metric: auroc, min: 0.6", "attack: regular, eps: 9, metric: auroc, min: 0.01")
+    write_policy(
+        "attack: regular, eps: 0.01, metric: auroc, min: 0.6", "attack: regular, eps: 9, metric: auroc, min: 0.01"
+    )
     ran = audit(*random_problem(0, 2), "--policy", "policy.yaml")
     assert [check["outcome"] for check in ran.summary["gate"]["checks"]] == ["pass", "fail"]
     assert ran.code == cli("gate", "0", "--policy", "policy.yaml").code == 1
