@@ -211,7 +211,7 @@ def test_run_refuses_before_it_attacks(run_lin, monkeypatch):
     gated = "--policy", "policy.yaml", "--baseline", "old/summary.json"
     assert run_lin(*gated).code == 0
 
-    monkeypatch.setattr("cvaudit.auditing.battery.find_rivals", None)
+    monkeypatch.setattr("cvaudit.auditing.volley.find_rivals", None)
     assert run_lin("--baseline", "old").refuses("--policy")
     assert run_lin("--policy", "policy.yaml").refuses("--baseline")
     assert run_lin(*gated, "--eps", 1).refuses("eps 0.3 would not be run")

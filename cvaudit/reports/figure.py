@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from cvaudit.files import replacing
 from cvaudit.reports.blocks import Drawing
 from cvaudit.reports.templating import fill
-from cvaudit.reports.text import shortened
+from cvaudit.reports.text import roughly, shortened
 
 _COLOURS = ("#2a78c8", "#e0661b", "#14987a", "#b65bb0", "#b08d00", "#d1425a", "#3fa7c9", "#7d8590")
 _DASHES = ("none", "7 4", "1 4", "9 4 1 4")
@@ -94,7 +94,7 @@ class _Axes:
         steps = [step for step in steps if step and low <= log10(step) <= high]
         ticks, free_from = [], 0.0
         for eps in self._eps if len(self._eps) <= _MOST_TICKS or len(steps) < 2 else steps:
-            label = format(float(f"{eps:.3g}"), "g")  # 1000 rather than 1e+03
+            label = roughly(eps)
             reach = len(label) * 0.42 * _LETTER_WIDTH + 1
             if self.x(eps) - reach >= free_from:
                 ticks.append((self.x(eps), label))

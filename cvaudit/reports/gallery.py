@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cvaudit.reports.blocks import Drawing, Figure, Note, Section
 from cvaudit.reports.templating import fill
-from cvaudit.reports.text import shortened
+from cvaudit.reports.text import roughly, shortened
 from cvaudit.reports.wording import amount
 from cvaudit.results.gallery import Exhibit
 from cvaudit.results.intervals import Floats
@@ -27,9 +27,9 @@ _ROUNDING = 1e-5
 """A change below this share of the value is taken for rounding."""
 
 _LEGEND = (
-    "Each sample is shown at the smallest epsilon that broke it. Phase has a cyclic colour map. In a difference, "
-    "red is more, blue is less and grey is no change. This section holds your data: share the report as you would "
-    "share the data."
+    "Each sample is shown at the smallest epsilon that broke it, and ± gives the scale of a difference. In images, "
+    "phase has a cyclic colour map, and a difference is red for more and blue for less. This section holds your data: "
+    "share the report as you would share the data."
 )
 
 
@@ -113,7 +113,7 @@ def _growth(clean: _Complexes, attacked: _Complexes) -> Floats:
 
 
 def _scale(change: Floats, reach: float, unit: str = "") -> str:
-    return f"±{reach:.3g}{unit}" if change.any() else ""
+    return f"±{roughly(reach)}{unit}" if change.any() else ""
 
 
 def _image(values: Floats, colours: str, low: float, high: float) -> _Tile:

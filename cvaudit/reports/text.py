@@ -15,6 +15,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def roughly(number: float) -> str:
+    """To three digits, but 1000 rather than 1e+03."""
+    return format(float(f"{number:.3g}"), "g")
+
+
 def shortened(text: str, most: int) -> str:
     """Printable, and about `most` letters wide. The middle goes, since names tend to differ at their ends."""
     text = printable(text)
