@@ -26,7 +26,7 @@ class Geometry:
     @classmethod
     def of(cls, shape: Sequence[int], axes: Sequence[int] | None = None, in_kspace: bool = False) -> Self:
         if axes is None:
-            axes = [axis for axis, size in enumerate(shape) if size > 1 and axis != _channel_axis(shape)]
+            axes = [axis for axis, size in enumerate(shape) if size > 1 and axis != channel_axis(shape)]
         elif not all(-len(shape) <= axis < len(shape) for axis in axes):
             raise InputError(f"--axes: a sample is shaped {tuple(shape)}, so its axes are 0 to {len(shape) - 1}.")
         if in_kspace and not axes:
@@ -58,7 +58,7 @@ class Geometry:
         return result.flatten(1)
 
 
-def _channel_axis(shape: Sequence[int]) -> int | None:
+def channel_axis(shape: Sequence[int]) -> int | None:
     """The first, as in PyTorch, unless the shape is that of a bare signal or image, or ends in a few channels."""
     if len(shape) < 2:
         return None
