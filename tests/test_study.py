@@ -66,6 +66,7 @@ def test_the_default_design_is_the_papers_with_phase_trained_resnets(study):
         (["--test-data", "train.npz"], ["training samples"]),
         (["--test-data", "short.npz"], ["short.npz", "shaped (8,)"]),
         (["--arch", "resnet6,vit"], ["'vit'"]),
+        (["--init", "timm:resnet18"], ["images"]),
         (["--data", "short.npz", "--test-data", "other.npz"], ["too small for convnext-mini"]),
     ],
 )

@@ -128,6 +128,21 @@ def test_bad_options_get_one_message(train, options, words):
     assert [path.name for path in Path().iterdir()] == ["tones.npz"]
 
 
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [
+        ((2, 16), "shaped (2, 16)"),
+        ((8, 8), "shaped (1, 8, 8)"),
+        ((8, 8, 2), "--channels-last"),
+        ((2, 5, 5, 5), "do not suit a 2-D network"),
+    ],
+)
+def test_signals_and_images_are_told_apart(train, stored, words):
+    np.savez("tones.npz", x=np.resize(tones()[0], (12, *stored)), y=np.arange(12) % 2)
+    ran = train("--epochs", 1)
+    assert words in ran.stdout + ran.stderr
+
+
 def test_one_class_is_refused(train):
     np.savez("tones.npz", x=tones()[0], y=np.ones(96, int))
     assert train().refuses("at least two classes")

@@ -21,6 +21,7 @@ from cvaudit.models.device import choose_device
 from cvaudit.models.networks.presets import PRESETS, preset_name
 from cvaudit.study.record import KINDS, PLAIN, Member
 from cvaudit.training.plan import Plan, plan_training
+from cvaudit.training.start import starting_network
 
 _TRAINING_EPS = 0.04
 """Of the typical RMS: well inside the default grid, so that the curves show both sides of it."""
@@ -100,8 +101,10 @@ def designed(options: StudyOptions) -> Iterator[Design]:
             raise InputError(f"{dataset.path}: without --split, training would see the test samples. Give one.")
         for member in design.members:
             if member.seed == 0 and member.training == PLAIN:
-                design.plan(member)
                 design.audit(member)
+                plan = design.plan(member)
+                if options.init:
+                    starting_network(plan.architecture, options.init, member.seed)
         yield design
 
 

@@ -16,10 +16,9 @@ from cvaudit.files import require_file, sha256_of
 from cvaudit.models.networks.architecture import MOST_CLASSES, MOST_WIDTH, Architecture
 from cvaudit.models.networks.build import count_parameters
 from cvaudit.models.networks.presets import PRESETS, narrowed, preset_name, scaled
+from cvaudit.threats.geometry import channel_axis
 from cvaudit.training.split import held_out
 
-_MOST_SIGNAL_CHANNELS = 16
-"""A sample with two axes is a signal if the first is no longer than this, and otherwise an image."""
 _FINE_TUNING = 0.2
 """The share of the usual learning rate for a network that has already learned something."""
 _INCIDENTAL = {*DataOptions.model_fields, "real", "out", "device", "overwrite"}
@@ -69,7 +68,13 @@ def plan_training(options: TrainingOptions, dataset: Dataset, facts: Survey) -> 
 
 def _with_channels(dataset: Dataset, dims: int | None) -> tuple[int, ...]:
     stored = dataset.sample_shape
-    dims = dims or (1 if len(stored) == 1 or (len(stored) == 2 and stored[0] <= _MOST_SIGNAL_CHANNELS) else 2)
+    if dims is None:
+        if (axis := channel_axis(stored)) not in (None, 0):
+            raise InputError(
+                f"{dataset.path}: samples shaped {stored} seem to end in their channels. Add --channels-last, here and "
+                "in audits. If the channels come first, say so with --dims."
+            )
+        dims = min(2, max(1, len(stored) - (axis == 0)))
     shape = (1, *stored) if len(stored) == dims else stored
     if len(shape) != dims + 1 or shape[0] > MOST_WIDTH:
         raise InputError(
