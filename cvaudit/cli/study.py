@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 )
 def study(given: dict[str, Any]) -> None:
     """Rerun the paper's study: train real and complex networks, attack them, and draw its figures. Can be continued."""
-    from cvaudit.cli.progress import progress_bar
     from cvaudit.config.study import StudyOptions
+    from cvaudit.progress import progress_bar
 
     options = StudyOptions.load(given)
     with importing():
