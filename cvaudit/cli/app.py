@@ -2,14 +2,22 @@
 
 import sys
 import traceback
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 import cvaudit
+from cvaudit.cli.compare import compare
+from cvaudit.cli.convert import convert
+from cvaudit.cli.demo import demo
+from cvaudit.cli.gate import gate
+from cvaudit.cli.inspect import inspect
 from cvaudit.cli.process import keep_freed_memory
+from cvaudit.cli.report import report
+from cvaudit.cli.run import run
+from cvaudit.cli.study import study
+from cvaudit.cli.train import train
+from cvaudit.cli.verify import verify
 from cvaudit.errors import ExitCode, InputError, Unfinished, describe, is_out_of_memory
 
 app = typer.Typer(
@@ -18,9 +26,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in ("run", "gate", "compare", "report", "verify", "inspect", "convert", "train", "study", "demo"):
-    if find_spec(f"cvaudit.cli.{_name}"):
-        app.command(_name)(getattr(import_module(f"cvaudit.cli.{_name}"), _name))
+for _command in (run, gate, compare, report, verify, inspect, convert, train, study, demo):
+    app.command()(_command)
 
 
 def _show_version(asked: bool) -> None:
