@@ -16,6 +16,8 @@ from saved_networks import Net, OwnNorm, Rigid, problem
 from torch import nn
 
 from cvaudit.config.model import CallOptions, ModelOptions
+from cvaudit.models.checkpoint import read_checkpoint
+from cvaudit.models.described import save_checkpoint
 from cvaudit.models.fitting import fit_to_data
 from cvaudit.models.inspection import describe_checkpoint
 from cvaudit.models.loading import load_model
@@ -343,3 +345,12 @@ def test_data_is_no_checkpoint(net):
     save_file(net.state_dict(), "m.safetensors")
     names = "a.pt", "b.pt", "c.safetensors", "data.npz", ".", "absent.pt", "m.safetensors"
     assert [name for name in names if is_checkpoint(Path(name))] == ["m.safetensors"]
+
+
+def test_our_own_safetensors_describe_themselves(tmp_path):
+    stored = read_checkpoint(Path(__file__).with_name("stored") / "checkpoint-1-complex.pt")
+    save_checkpoint(path := tmp_path / "own.safetensors", stored.description, stored.weights)
+    model = load_model(ModelOptions(checkpoint=path))
+    torch.testing.assert_close(model.network.state_dict(), stored.weights, rtol=0, atol=0)
+    assert dict(describe_checkpoint(path))["Classes"] == ", ".join(model.class_names)
+    assert model.class_names == stored.description.class_names
