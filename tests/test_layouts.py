@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from layouts import LAYOUTS, NETWORK, X, Y, save_hdf5, save_matlab73, save_nifti, save_npz
-from networks import exact_survivors
+from networks import Function, exact_survivors
 from safetensors.numpy import save_file
 
 from cvaudit.config.data import DataOptions
@@ -89,6 +89,12 @@ def test_samples_stay_in_the_file(cli, monkeypatch, name, save):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < samples.nbytes / 5
+
+
+def test_a_lone_last_channel_needs_no_option(audit):
+    network = torch.nn.Sequential(torch.nn.Conv1d(1, 2, 24, dtype=torch.complex64), torch.nn.Flatten(), Function(abs))
+    labels = network(torch.from_numpy(X).view(30, 1, 24)).argmax(1)
+    assert audit(network, X.reshape(30, 24, 1), labels, "--attacks", "cfgsm").summary["clean_correct"] == 30
 
 
 def test_inspect_and_convert_do_without_torch(cli):

@@ -50,7 +50,8 @@ def _fit(network: nn.Module, example: Tensor, settings: CallOptions) -> Function
     call = partial(_in_eval_mode, network) if is_training else network
     stored, flat = tuple(example.shape), example.reshape(1, -1)
     refusals = []
-    for shape in (stored, (1, *stored), *[stored[1:]] * (stored[0] == 1 < len(stored))):
+    lone_first, lone_last = (stored[end] == 1 < len(stored) for end in (0, -1))
+    for shape in (stored, (1, *stored), *[stored[1:]] * lone_first, *[(1, *stored[:-1])] * lone_last):
         adapter = InputAdapter(shape, settings.input, mean, std, normalises, weight_dtype(network))
         errors = []
         for scores in batchings(network, partial(_scores, call, adapter, settings.output)):
@@ -138,4 +139,5 @@ def _explain(
         return f"{refusal} Name the input form that it was trained on. {choices}"
     shape = tuple(samples.shape[1:])
     advice = f"No --input form makes samples shaped {shape} fit. Check that this is the model's data, and its size."
+    advice += " If the channels come last, add --channels-last." * (len(shape) > 1 and shape[-1] < shape[0])
     return f"{refusal} {remarks[0] if remarks else advice}"
