@@ -44,7 +44,7 @@ def test_every_layout_reads_and_converts_to_the_same(cli, layout):
 @pytest.mark.parametrize("layout", [name for name in LAYOUTS if any(s in name for s in ("major", "last", "compr"))])
 def test_large_arrays_are_read_the_same(cli, monkeypatch, layout):
     for limit in ("spool._SLAB_BYTES", "formats.compressed.SMALL_BYTES", "formats.npy.SMALL_BYTES"):
-        monkeypatch.setattr(f"cvaudit.data.{limit}", 1000)
+        monkeypatch.setattr(f"cvaudit.data.{limit}", 400)
     monkeypatch.setattr("cvaudit.data.formats.compressed._PIECE_BYTES", 100)
     assert_is_the_dataset(LAYOUTS[layout](), is_exact=True)
 

@@ -1,8 +1,9 @@
 """Keeping samples that are costly to make or to reach, on disk so that memory does not grow with the dataset."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import product
 from math import prod
 from tempfile import TemporaryFile, gettempdir
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cvaudit.data.arrays import Index, Stored, View, held
+from cvaudit.data.arrays import Stored, View, held
 from cvaudit.data.formats.raw import read_raw
 from cvaudit.errors import InputError
 
@@ -50,23 +51,32 @@ def made_once(make_row: Callable[[int], NDArray[Any]]) -> Callable[[int], NDArra
     return lambda row: kept(row)[:]
 
 
-def regrouped(samples: Stored, axis: int) -> View:
-    """For a file that is ordered by another `axis` than the samples', so that each sample is spread all over it.
+def regrouped(samples: Stored, axes: Sequence[int]) -> View:
+    """For a file that is ordered by these other `axes` first, so that each sample is spread all over it.
 
-    The first read copies it in one pass, in slabs along that axis. A sample is then one piece of each slab.
+    The first read copies it in one pass, slab by slab. A sample is then one piece of each slab.
     """
-    length = samples.shape[axis]
-    step = max(1, _SLAB_BYTES * length // max(1, prod(samples.shape) * samples.dtype.itemsize))
+    cuts, size = [[slice(None)] for _ in samples.shape], prod(samples.shape) * samples.dtype.itemsize
+    for axis in axes:
+        if size > _SLAB_BYTES:
+            size //= samples.shape[axis]
+            step = max(1, _SLAB_BYTES // size)
+            cuts[axis] = [slice(start, start + step) for start in range(0, samples.shape[axis], step)]
+    places = list(product(*cuts))
 
     @cache
     def slabs() -> list[Stored]:
-        if step >= length:
+        if len(places) == 1:
             return [held(samples[:])]
         spool = Spool()
-        parts = (samples[(*[slice(None)] * axis, slice(start, start + step))] for start in range(0, length, step))
-        return [spool.array(spool.append(part), part.shape, part.dtype) for part in parts]
+        return [spool.array(spool.append(part), part.shape, part.dtype) for part in map(samples.__getitem__, places)]
 
-    def read(rows: Index) -> NDArray[Any]:
-        return slabs()[0][rows] if step >= length else np.concatenate([slab[rows] for slab in slabs()], axis)
+    def read(rows: slice) -> NDArray[Any]:
+        if len(places) == 1:
+            return slabs()[0][rows]
+        values = np.empty((len(range(samples.shape[0])[rows]), *samples.shape[1:]), samples.dtype)
+        for place, slab in zip(places, slabs(), strict=True):
+            values[place] = slab[rows]
+        return values
 
     return View(samples.shape, samples.dtype, read)

@@ -85,7 +85,8 @@ def by_sample(array: Stored, axis: str, stored: Stored) -> Stored:
     samples = moved(array, -1, 0) if axis == "last" else array
     if isinstance(stored, np.ndarray) or isinstance(stored, Permuted) == (axis == "last") or len(array.shape) == 1:
         return samples
-    return regrouped(samples, 1 if axis == "last" else len(array.shape) - 1)
+    others = range(1, len(array.shape))
+    return regrouped(samples, others if axis == "last" else others[::-1])
 
 
 def label_file(path: Path, counts: set[int], stack: ExitStack) -> Arrays:
