@@ -31,7 +31,7 @@ class Result(NamedTuple):
     """The most progress that one uphill step lost."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Plan:
     """Finds the lowest level that breaks: a few quick successes, then one thorough failure just below."""
 
@@ -43,6 +43,8 @@ class Plan:
     break_level: int
     """The lowest known to break; `len(eps)` if none is."""
     _failures: dict[Attempt, Result] = field(default_factory=dict)
+    _reached: dict[int, Sequence[float]] = field(default_factory=dict)
+    """For each level with a failure: every rival's best progress."""
     _winner: int | None = None
     _efficiency: float = 1.0
     """Progress made over progress forecast, in the latest attempt."""
@@ -51,8 +53,12 @@ class Plan:
         if self.break_level == 0:
             return None
         top = self.break_level - 1
-        candidates = chain(self._bracket(top), self._challenge(top), self._look_below(top), self._restart(top))
-        return next((attempt for attempt in candidates if attempt not in self._failures), None)
+        if top not in self._reached:
+            return self._bracket(top)
+        for attempt in chain(self._challenge(top), self._look_below(top), self._restart(top)):
+            if attempt not in self._failures:
+                return attempt
+        return None
 
     def record(self, attempt: Attempt, result: Result) -> None:
         forecast, reached = self.forecast[attempt.level][attempt.rival], result.reached[attempt.rival]
@@ -62,26 +68,28 @@ class Plan:
             self._winner = _argmax(result.reached)
         else:
             self._failures[attempt] = result
+            before = self._reached.get(attempt.level)
+            self._reached[attempt.level] = [*map(max, before, result.reached)] if before else result.reached
 
-    def _bracket(self, top: int) -> Iterator[Attempt]:
+    def _bracket(self, top: int) -> Attempt:
         """Try the level that the forecast points to, until a failure lies just below a break."""
-        floor = max((failure.level + 1 for failure in self._failures if failure.level <= top), default=0)
-        if floor <= top:
-            level = next((k for k in range(floor, top) if max(self.forecast[k]) * self._efficiency >= 1), top)
-            yield self._favourite(level)
+        for level in range(1 + max([failed for failed in self._reached if failed < top], default=-1), top):
+            if max(self.forecast[level]) * self._efficiency >= 1:
+                return self._favourite(level)
+        return self._favourite(top)
 
     def _challenge(self, top: int) -> Iterator[Attempt]:
         """Give the other rivals their turn: the forecast's favourite is not always the one that wins."""
         if self._winner is not None:
             yield Attempt(top, self._winner)
-        forecast, favourite = self.forecast[top], self._favourite(top).rival
-        reached = self._reached(top)
+        forecast, favourite = self.forecast[top], _argmax(self.forecast[top])
+        reached = self._reached[top]
         boost = max(1.0, reached[favourite] / forecast[favourite]) if forecast[favourite] > 0 else 1.0
         promise = [max(boost * expected, seen + expected / 2) for expected, seen in zip(forecast, reached, strict=True)]
         # Where the favourite did just as forecast, the others are unlikely to do twice as well.
         surprise = abs(reached[favourite] / forecast[favourite] - 1) if forecast[favourite] > 0 else 1.0
         least = self.budget.least_promise * max(1, 1.8 - 2 * surprise)
-        for rival in sorted(range(len(promise)), key=lambda rival: -promise[rival])[: self.budget.challengers]:
+        for rival in sorted(range(len(promise)), key=promise.__getitem__, reverse=True)[: self.budget.challengers]:
             if promise[rival] >= least:
                 yield Attempt(top, rival)
 
@@ -90,34 +98,28 @@ class Plan:
 
         Otherwise the model is far from linear at this scale, and a big step may have jumped over a break.
         """
-        eps, reached = self.eps[top], self._reached(top)
+        eps, reached = self.eps[top], max(self._reached[top])
         for level in reversed(range(top)):
             if self.eps[level] <= eps / 2:
-                attempt = self._favourite(level)
-                if self.forecast[level][attempt.rival] <= max(reached):
+                if max(self.forecast[level]) <= reached:
                     return
-                yield attempt
-                eps, reached = self.eps[level], [*reached, *self._reached(level)]
+                yield self._favourite(level)
+                eps, reached = self.eps[level], max(reached, *self._reached[level])
 
     def _restart(self, top: int) -> Iterator[Attempt]:
         """Start again at random where a rival came close (on a rough model, much is close) or nothing moved."""
-        if max(self._reached(top)) < STILL:
-            yield self._favourite(top)._replace(restart=1)
+        if max(self._reached[top]) < STILL:
+            yield Attempt(top, _argmax(self.forecast[top]), restart=1)
         tried = [(attempt, result) for attempt, result in self._failures.items() if attempt.level == top]
         for attempt, result in tried:
             shortfall = 1 - result.reached[attempt.rival]
             luck = self.budget.patience * (_NEAR_MISS / self.elements**0.5 + min(result.fall, JUMPY))
             if attempt.restart < self.budget.restarts and shortfall < luck:
-                yield attempt._replace(restart=attempt.restart + 1)
+                yield Attempt(top, attempt.rival, attempt.restart + 1)
 
     def _favourite(self, level: int) -> Attempt:
         return Attempt(level, _argmax(self.forecast[level]))
 
-    def _reached(self, level: int) -> list[float]:
-        """Every rival's best progress in the failures at this level, of which there is at least one."""
-        results = [result.reached for attempt, result in self._failures.items() if attempt.level == level]
-        return [max(progress) for progress in zip(*results, strict=True)]
-
 
 def _argmax(values: Sequence[float]) -> int:
-    return max(range(len(values)), key=values.__getitem__)
+    return values.index(max(values))

@@ -78,7 +78,9 @@ def diagnose(
         message = "The model's output on the clean sample is NaN or a tie, which counts as wrong."
         yield Diagnostic(code="no_prediction", message=message, samples=undecided)
     correct, counts = int((predictions == labels).sum()), np.bincount(labels)
-    if correct <= counts.max() and correct < len(labels):
+    recalls = np.bincount(labels, predictions == labels)[counts > 0] / counts[counts > 0]
+    # Where one class is rare, a useful model may still score below that answer.
+    if correct <= counts.max() and correct < len(labels) and recalls.mean() < 1 / len(recalls) + 0.1:
         message = (
             f"Clean accuracy is {correct / len(labels):.1%}; always answering class {counts.argmax()} would score "
             f"{counts.max() / len(labels):.1%}. Check the class order, --input and the data's scale."

@@ -15,6 +15,7 @@ from cvaudit.auditing.confirm import is_allowed
 from cvaudit.auditing.examples import EXAMPLES_NAME, Breaks, reading_examples
 from cvaudit.choices import attacks_named
 from cvaudit.config.audit import Settings
+from cvaudit.config.model import split_model
 from cvaudit.data.dataset import reading
 from cvaudit.errors import InputError
 from cvaudit.results.summary import SUMMARY_NAME, Outcome, Summary, read_summary
@@ -40,6 +41,8 @@ def verify_audit(folder: Path, given: Mapping[str, Any]) -> Verification:
             "trust_checkpoint": None,
         }  # a summary must never grant trust
         settings = Settings.load({**summary.settings, **here, **given})
+        if "model" not in given and not settings.trust_checkpoint:
+            _require_plain(settings.model, folder)
         origin = examples.working_folder if examples.working_folder.is_dir() else Path.cwd()
         with chdir(origin), set_up(settings) as bench:
             _require_same_inputs(bench, summary)
@@ -48,6 +51,13 @@ def verify_audit(folder: Path, given: Mapping[str, Any]) -> Verification:
                 problems += _refuted(bench, name, breaks, folder / EXAMPLES_NAME)
         problems += _unsupported(summary, examples.breaks)
         return Verification(sum(len(breaks.ids) for breaks in examples.breaks.values()), problems)
+
+
+def _require_plain(model: str | None, folder: Path) -> None:
+    """With arguments, a summary alone could call any installed function to any end."""
+    source, _, arguments = split_model(model) if model else ("", "", "")
+    if arguments and source not in ("timm", "torchvision") and not source.endswith(".py"):
+        raise InputError(f"{folder}: its summary would have `{model}` called. If you trust that, give it as --model.")
 
 
 def _require_same_inputs(bench: Bench, summary: Summary) -> None:
