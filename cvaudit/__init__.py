@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cvaudit.api.report import Report
     from cvaudit.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Attack", "InputError", "Report", "audit"]
 
 _HOMES = {"Attack": "api.attack", "InputError": "errors", "Report": "api.report", "audit": "api.audit"}

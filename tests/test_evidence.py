@@ -29,6 +29,13 @@ def test_each_samples_smallest_break_is_stored(saved):
     assert (Lin()(torch.from_numpy(points)).argmax(1) == 1).all()
 
 
+def test_a_summary_cannot_have_a_modules_function_called(saved, cli):
+    summary = saved.summary
+    summary["settings"]["model"] = "os:mkdir('made')"
+    Path("out/summary.json").write_text(json.dumps(summary))
+    assert (cli("verify", "out").refuses("--model"), Path("made").exists()) == (True, False)
+
+
 def test_a_new_process_verifies_it_from_another_folder(saved):
     ran = subprocess.run([sys.executable, "-m", "cvaudit", "verify", "."], cwd="out", capture_output=True, text=True)
     assert (ran.returncode, ran.stdout[:14]) == (0, "All 9 examples"), ran.stderr
