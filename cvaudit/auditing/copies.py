@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor, fx
@@ -13,6 +15,7 @@ from cvaudit.auditing.subject import Subject
 from cvaudit.errors import describe
 from cvaudit.lowering.lower import lower
 from cvaudit.lowering.mend import drop_final_squashing, hides_gradient, mend
+from cvaudit.lowering.operators import is_convolution
 from cvaudit.lowering.polar import simplify_polar
 from cvaudit.lowering.replay import replayed
 from cvaudit.lowering.soften import soften
@@ -26,7 +29,9 @@ _TOLERANCES = 1e-3, 0.02
 _COARSE_TOLERANCES = 0.1, 0.25
 """The same for bfloat16."""
 _CLEARLY = 1.25
-"""The ratio of times that decides between two paths. It is wide, so that a busy machine makes the same choice."""
+"""The ratio of times at which a path is given up. Counts choose it, so that a busy machine makes the same choice."""
+_LEAST_PRODUCTS = 1500
+"""In the convolutions, for each element of a sample. With fewer, bfloat16 saves too little to be worth its rounding."""
 
 
 class Unusable(Exception):
@@ -42,7 +47,10 @@ class LoweredCopy:
             self._graph = simplify_polar(duplicate(traced))
             self.function = _as_function(subject, lower(self._graph, trials.device))
             self._check(self.function, _TOLERANCES)
-        if _seconds(self.function, trials) > _CLEARLY * _seconds(subject.logits, trials):
+
+    def require_quicker(self, function: Function) -> None:
+        """`function` is one of its forms."""
+        if _is_slower(function, self._subject.logits, self._trials):
             raise Unusable("the lowered copy was slower")
 
     def tuned(self, batch_size: int) -> tuple[Function, list[str]]:
@@ -55,12 +63,12 @@ class LoweredCopy:
                 self._check(captured := launch(function), _TOLERANCES)
                 if _seconds(captured, batch[:8]) < _seconds(function, batch[:8]):
                     function, extras = captured, ["CUDA graphs"]
-        if has_fast_bfloat16(device):
+        if has_fast_bfloat16(device) and _products(self._graph) >= _LEAST_PRODUCTS * batch.shape[1]:
             with suppress(Unusable), _attempting():
                 coarse = _as_function(self._subject, lower(self._graph, device, torch.bfloat16))
                 coarse = launch(coarse) if extras else coarse
                 error = self._check(coarse, _COARSE_TOLERANCES)
-                if _CLEARLY * _seconds(coarse, batch) < _seconds(function, batch):
+                if not _is_slower(coarse, function, batch):
                     return partial(_finer_near_a_tie, coarse, function, 3 * error), [*extras, "bfloat16"]
         return function, extras
 
@@ -156,6 +164,17 @@ class _Behaviour:
         recording = Classifier(function, Workload(len(points))).record(points)
         weights = torch.arange(recording.logits.shape[1], device=points.device).cos()
         return cls(recording.logits, recording.gradient(weights)[0])
+
+
+def _products(graph: fx.Graph) -> int:
+    """That its convolutions take for one sample."""
+    convolutions: list[Any] = [node for node in graph.nodes if is_convolution(node)]
+    return sum(node.args[1][0].numel() * prod(node.meta["layout"].sample_shape or [0]) for node in convolutions)
+
+
+def _is_slower(one: Function, other: Function, points: Tensor) -> bool:
+    """Clearly, and every time."""
+    return all(_seconds(one, points) > _CLEARLY * _seconds(other, points) for _ in range(3))
 
 
 def _seconds(function: Function, points: Tensor) -> float:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cvaudit.models.classifier import Function
 
-_EFFORT = {"cpu": 1.5e9, "cuda": 1.5e11}
+_EFFORT = {"cpu": 4e9, "cuda": 4e11}
 """In one shard. The unit is a value that is kept for a backward pass."""
 _PER_ELEMENT, _PER_WEIGHT, _PER_GRADIENT = 20, 0.01, 5000
 """What the search's own arithmetic, a weight and the planning cost in that unit."""

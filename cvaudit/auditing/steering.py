@@ -53,7 +53,8 @@ class Steering:
             self._untraced = str(error)
         self.second_opinion: Guide | None = None
         """For a model with steps. It attacks whatever has survived, and only its breaks count."""
-        self.first = self._vetted(*self._fastest(gradients, eager))
+        fastest, self._exact = self._fastest(gradients, eager)
+        self.first = self._vetted(fastest, self._exact)
         self.has_mended = self.first.record.path == "mended"
 
     def guides(self) -> Iterator[Guide]:
@@ -63,6 +64,8 @@ class Steering:
         if self.first.record.path == "mended" or not self.first.is_trusted:
             yield replace(self.first, is_last=True)
             return
+        if "bfloat16" in self.first.record.extras:  # its rounding now and then shows a break that is none
+            yield replace(self.first, classifier=self._exact)
         if self._mended and not self._mended[1].is_wrong:
             had_mended, self.has_mended = self.has_mended, True
             yield self._mended[0]
@@ -87,10 +90,11 @@ class Steering:
             if gradients < _LEAST_GRADIENTS or gradients * self._examples.shape[1] < _LEAST_ELEMENTS:
                 raise Unusable("the job is too small to repay a copy")
             copy = LoweredCopy(self._subject, self._traced(), self._trials)
+            function, extras = copy.tuned(self._workload.batch_size) if gradients >= _LONG_JOB else (copy.function, [])
+            copy.require_quicker(function)
         except Unusable as error:
             own = self._own(str(error))
             return own, own.classifier
-        function, extras = copy.tuned(self._workload.batch_size) if gradients >= _LONG_JOB else (copy.function, [])
         record = SteeringRecord(path="lowered", reason="it matched the model in output and gradient", extras=extras)
         return Guide(self._backed(function), record), self._backed(copy.function)
 
