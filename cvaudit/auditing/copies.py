@@ -32,6 +32,8 @@ _CLEARLY = 1.25
 """The ratio of times at which a path is given up. Counts choose it, so that a busy machine makes the same choice."""
 _LEAST_PRODUCTS = 1500
 """In the convolutions, for each element of a sample. With fewer, bfloat16 saves too little to be worth its rounding."""
+_PRODUCTS_OF_A_CALL = 10**8
+"""A batch with fewer takes as long in bfloat16, since the call itself is most of its time."""
 
 
 class Unusable(Exception):
@@ -63,13 +65,14 @@ class LoweredCopy:
                 self._check(captured := launch(function), _TOLERANCES)
                 if _seconds(captured, batch[:8]) < _seconds(function, batch[:8]):
                     function, extras = captured, ["CUDA graphs"]
-        if has_fast_bfloat16(device) and _products(self._graph) >= _LEAST_PRODUCTS * batch.shape[1]:
+        if has_fast_bfloat16(device) and (products := _products(self._graph)) >= _LEAST_PRODUCTS * batch.shape[1]:
             with suppress(Unusable), _attempting():
                 coarse = _as_function(self._subject, lower(self._graph, device, torch.bfloat16))
                 coarse = launch(coarse) if extras else coarse
                 error = self._check(coarse, _COARSE_TOLERANCES)
-                if not _is_slower(coarse, function, batch):
-                    return partial(_finer_near_a_tie, coarse, function, 3 * error), [*extras, "bfloat16"]
+                if not _is_slower(coarse, function, batch[:32]):
+                    few = _PRODUCTS_OF_A_CALL // max(1, products)
+                    return partial(_finer_near_a_tie, coarse, function, 3 * error, few), [*extras, "bfloat16"]
         return function, extras
 
     def _check(self, function: Function, tolerances: tuple[float, float]) -> float:
@@ -148,10 +151,15 @@ def _repeated(points: Tensor, count: int) -> Tensor:
     return points[torch.arange(count, device=points.device) % len(points)]
 
 
-def _finer_near_a_tie(coarse: Function, fine: Function, reach: float, points: Tensor) -> Tensor:
+def _finer_near_a_tie(coarse: Function, fine: Function, reach: float, few: int, points: Tensor) -> Tensor:
+    """Close calls are decided at full precision, and a search's last `few` samples are also steered so."""
+    if len(points) <= few:
+        return fine(points)
     logits = coarse(points)
-    close = (leads(logits.detach()) < reach).nonzero()[:, 0]
-    return logits.index_copy(0, close, fine(points[close])) if len(close) else logits
+    with torch.no_grad():
+        close = (leads(logits) < reach).nonzero()[:, 0]
+        error = fine(points[close]) - logits[close] if len(close) else logits[close]
+    return logits.index_add(0, close, error)
 
 
 @dataclass(frozen=True)
