@@ -38,7 +38,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", metavar="", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """How easily is your classifier on complex-valued data (MRI, SAR, radio I/Q) fooled?"""
 

@@ -15,7 +15,7 @@ def convert(
     given: dict[str, Any],
     path: Annotated[Path, typer.Argument(help="Data, as for --data.", show_default=False)],
     out: Annotated[Path, typer.Argument(metavar="OUT.h5", help="The file to write.", show_default=False)],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.h5 if it exists.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", metavar="", help="Replace OUT.h5 if it exists.")] = False,
 ) -> None:
     """Write any data, preprocessed and with its labels, classes and groups, to one HDF5 file."""
     from cvaudit.cli.output import show

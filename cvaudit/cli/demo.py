@@ -11,7 +11,9 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Receives data, models and reports.")] = Path("cvaudit-demo"),
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32, help="For the data and the training.")] = 0,
     device: Annotated[str, typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")] = "auto",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that are not the demo's.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", metavar="", help="Replace files that are not the demo's.")
+    ] = False,
 ) -> None:
     """Simulate scans, train a complex and a real network on them, audit both and compare them."""
     from cvaudit.cli.compare import report_comparison, require_room

@@ -10,7 +10,9 @@ from cvaudit.errors import InputError
 
 def report(
     source: Annotated[Path, typer.Argument(metavar="DIR", help="Of an audit or a comparison; or a summary.json.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that are not cvaudit's.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", metavar="", help="Replace files that are not cvaudit's.")
+    ] = False,
 ) -> None:
     """Write an audit's or a comparison's reports again. Needs neither the model nor the data."""
     from cvaudit.cli.compare import report_comparison

@@ -14,7 +14,8 @@ def verify(
     data: Annotated[Path | None, typer.Option(metavar="PATH", help="If it has moved.")] = None,
     model: Annotated[str | None, typer.Option(metavar="SPEC", help="If it has moved.")] = None,
     trust_checkpoint: Annotated[
-        bool, typer.Option("--trust-checkpoint", help="Load a checkpoint that can run code, as the audit did.")
+        bool,
+        typer.Option("--trust-checkpoint", metavar="", help="Load a checkpoint that can run code, as the audit did."),
     ] = False,
     device: Annotated[str, typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")] = "auto",
 ) -> None:

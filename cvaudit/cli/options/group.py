@@ -59,7 +59,7 @@ def _parameter(option: Option, panel: str) -> Parameter:
     kind: Any = GenericAlias(list, str) if option.is_repeated else str if option.metavar else bool
     flag = f"--{option.name.replace('_', '-')}"
     shown = typer.Option(
-        flag, help=option.help, metavar=option.metavar, show_default=option.default, rich_help_panel=panel
+        flag, help=option.help, metavar=option.metavar or "", show_default=option.default, rich_help_panel=panel
     )
     annotation = Annotated[Optional[kind], shown]  # noqa: UP045
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
