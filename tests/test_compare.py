@@ -114,3 +114,13 @@ def test_comparison_format_1(cli):
     assert Path("stored/comparison-1/report.html").exists()
     Path("stored/comparison-1/comparison.json").write_text('{"cvaudit_format": 7}')
     assert cli("report", "stored/comparison-1").refuses("format 7")
+
+
+def test_a_checkpoint_is_attacked_as_the_summary_was(cli, run_lin):
+    run_lin("--attacks", "phase", "--eps", "0.2,0.4", "--limit", 2, "--effort", "quick", "--out", "old")
+    mixed = "compare", "old", "lin.pt", "--data", "lin.npz", "--model", f"{NETWORKS}:Lin", "--out", "out"
+    assert cli(*mixed, "--eps", 0.3).refuses("different grids")
+    assert cli(*mixed, "--attacks", "regular").refuses("--attacks")
+    assert not Path("out").exists()
+    ran = cli(*mixed)
+    assert (ran.code, "phase: no detectable difference" in ran.stdout, "Note:" in ran.stdout) == (0, True, False)

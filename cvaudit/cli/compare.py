@@ -13,6 +13,7 @@ from cvaudit.errors import ExitCode, InputError
 
 if TYPE_CHECKING:
     from cvaudit.config.audit import Settings
+    from cvaudit.results.agreement import Audit
     from cvaudit.results.compare import Comparison
 
 _PER_MODEL = MODEL.repeated()
@@ -33,7 +34,7 @@ def compare(
     if len(models) < 2:
         raise InputError("`compare` needs two or more summaries or checkpoints.")
     stored = {path: open_audit(path) for path in models if lineup.is_summary(path)}
-    pending = _audits_to_run([path for path in models if path not in stored], given)
+    pending = _audits_to_run([path for path in models if path not in stored], given, [*stored.values()])
     if pending:  # a config file may have given these
         given |= {"overwrite": pending[0].overwrite, "gallery": pending[0].gallery}
         given |= {"out": pending[0].out and pending[0].out.parent}
@@ -77,8 +78,8 @@ def require_room(folder: Path, overwrite: bool) -> None:
             read_record(folder)
 
 
-def _audits_to_run(checkpoints: list[Path], given: dict[str, Any]) -> "list[Settings]":
-    from cvaudit.results.lineup import settings_of_each
+def _audits_to_run(checkpoints: list[Path], given: dict[str, Any], stored: "list[Audit]") -> "list[Settings]":
+    from cvaudit.results.lineup import matched, settings_of_each
 
     if not checkpoints:
         if idle := [name for name in given if name not in _FOR_SUMMARIES]:
@@ -86,4 +87,5 @@ def _audits_to_run(checkpoints: list[Path], given: dict[str, Any]) -> "list[Sett
         return []
     if not given.keys() & {"data", "config"}:
         raise InputError(f"{checkpoints[0]} is not a summary or an audit's folder. For checkpoints, give --data.")
-    return settings_of_each(checkpoints, given, [option.name for option in _PER_MODEL.options if option.is_repeated])
+    own = [option.name for option in _PER_MODEL.options if option.is_repeated]
+    return [matched(settings, stored) for settings in settings_of_each(checkpoints, given, own)]

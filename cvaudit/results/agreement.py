@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from cvaudit.choices import Unit
 from cvaudit.errors import InputError
 from cvaudit.results.metrics import Metrics
 from cvaudit.results.summary import SUMMARY_NAME, DataRecord, Outcome, Summary, read_summary
+
+if TYPE_CHECKING:
+    from cvaudit.config.audit import Settings
 
 UNITS: dict[Unit, str] = {"data": "eps", "degrees": "angles"}
 """The option that gives the grid in each."""
@@ -75,7 +79,7 @@ def _flaws(summary: Summary) -> Iterator[str]:
 def require_same_question(one: Audit, other: Audit) -> None:
     """The same samples, attacked in the same way on the same grid."""
     require_same_data(str(one.path), one.summary.data, one.summary.samples, other)
-    require_same_threats(str(one.path), one.summary.settings, {unit: grid(one.summary, unit) for unit in UNITS}, other)
+    _require_same_threats(str(one.path), one.summary.settings, {unit: grid(one.summary, unit) for unit in UNITS}, other)
 
 
 def require_same_data(name: str, data: DataRecord, samples: int, other: Audit) -> None:
@@ -88,7 +92,13 @@ def require_same_data(name: str, data: DataRecord, samples: int, other: Audit) -
         )
 
 
-def require_same_threats(
+def require_like(name: str, settings: "Settings", other: Audit) -> None:
+    """What can be told of an audit that has not been run yet."""
+    grids = {attack.unit: settings.grid(attack.unit) or () for attack in settings.chosen_attacks}
+    _require_same_threats(name, settings.model_dump(mode="json"), grids, other)
+
+
+def _require_same_threats(
     name: str, settings: Mapping[str, object], grids: Mapping[Unit, Sequence[float]], other: Audit
 ) -> None:
     """Grids must match, since a search's result at one epsilon depends on the others that it tried."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from cvaudit.config.audit import Settings
 from cvaudit.errors import InputError
-from cvaudit.results.agreement import Audit, summary_path
+from cvaudit.results.agreement import UNITS, Audit, grid, require_like, require_same_question, summary_path
 
 _DEFAULT = ("", "-")
 """In a repeated option: this checkpoint takes the default."""
+_SHARED = ("domain", "axes", "effort", "metric", "threshold", "steps", "alpha", "beta", "limit", "seed")
 
 
 def is_summary(path: Path) -> bool:
@@ -39,6 +40,23 @@ def settings_of_each(checkpoints: Sequence[Path], given: Mapping[str, Any], own:
         one.model_copy(update={"out": one.out and one.out / f"audit-{folder}"})
         for one, folder in zip(settings, folders, strict=True)
     ]
+
+
+def matched(settings: Settings, summaries: Sequence[Audit]) -> Settings:
+    """A checkpoint is attacked as the first summary was, unless options say otherwise. A clash is refused at once."""
+    if not summaries:
+        return settings
+    first = summaries[0].summary
+    theirs: dict[str, object] = {name: first.settings.get(name) for name in _SHARED}
+    theirs["attacks"] = list(summaries[0].metrics.attacks)
+    theirs |= {name: [*grid(first, unit)] or None for unit, name in UNITS.items()}
+    settings = Settings.load(theirs | settings.model_dump(exclude_unset=True))
+    for summary in summaries:
+        require_same_question(summaries[0], summary)
+        require_like(str(settings.checkpoint), settings, summary)
+    if not set(settings.attacks) & set(summaries[0].metrics.attacks):
+        raise InputError(f"{summaries[0].path} has none of these --attacks. Leave the option out, to take its own.")
+    return settings
 
 
 def named(audits: Sequence[Audit]) -> dict[str, Audit]:

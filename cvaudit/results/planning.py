@@ -5,7 +5,7 @@ from math import isclose
 from cvaudit.config.audit import Settings
 from cvaudit.config.policy import Metric
 from cvaudit.errors import InputError
-from cvaudit.results.agreement import UNITS, listed, require_same_threats
+from cvaudit.results.agreement import UNITS, listed, require_like
 from cvaudit.results.gate import Gate
 from cvaudit.results.summary import SUMMARY_NAME
 
@@ -51,5 +51,4 @@ def _require_like_baseline(gate: Gate, settings: Settings) -> None:
         return
     if settings.out and (settings.out / SUMMARY_NAME).resolve() == baseline.path.resolve():
         raise InputError(f"{baseline.path}: this run would replace its own baseline. Choose another --out.")
-    grids = {attack.unit: settings.grid(attack.unit) or () for attack in settings.chosen_attacks}
-    require_same_threats("This run", settings.model_dump(mode="json"), grids, baseline)
+    require_like("This run", settings, baseline)
