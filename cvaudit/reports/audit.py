@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cvaudit.reports.blocks import Block, Figure, Note, Page, Section
-from cvaudit.reports.findings import class_tables, glance, metric_tables
+from cvaudit.reports.findings import brief_tables, class_tables, glance, metric_tables
 from cvaudit.reports.gate import gate_blocks, gate_verdict
 from cvaudit.reports.provenance import method_notes, provenance
 from cvaudit.reports.wording import TITLES, UPPER_BOUND, about_intervals, amount, counted, data_name, file_name, percent
@@ -12,8 +12,8 @@ from cvaudit.results.summary import Summary
 
 _INCONCLUSIVE = "Figures marked ? count the samples that could not be judged as broken."
 _TERMS = (
-    "Normalised: as a share of the clean figure.",
-    "Median break: the first epsilon at which half of the correct samples fall.",
+    "Normalised: as a share of the clean figure, which a grey line marks. "
+    "Median break: the first epsilon at which half of the correct samples fall."
 )
 
 
@@ -25,9 +25,11 @@ def audit_digest(metrics: Metrics) -> Iterator[Block]:
     """For a terminal or a notebook. What must not be missed comes last, where the eye rests."""
     summary = metrics.summary
     yield Note("", audit_title(summary))
-    yield glance(metrics, list(metrics.attacks))
-    yield from metric_tables(metrics)
-    for text in (*_legend(metrics), *method_notes(summary)):
+    yield glance(metrics)
+    yield from brief_tables(metrics)
+    units = "samples" if metrics.groups is None else counted(metrics.groups, "group")
+    legend = f"(95% intervals over {units}); norm: % of clean; dB: against RMS {summary.data.rms:.4g}."
+    for text in (legend, UPPER_BOUND, *method_notes(summary)):
         yield Note(text, tone="quiet")
     if summary.status != "ok":
         yield _status(metrics)
@@ -40,11 +42,11 @@ def audit_digest(metrics: Metrics) -> Iterator[Block]:
 def audit_page(metrics: Metrics, curves: Figure, gallery: Sequence[Section]) -> Page:
     summary = metrics.summary
     verdicts = [*([gate_verdict(summary.gate)] if summary.gate else []), _status(metrics), *diagnostics(summary)]
-    searches = [attack for attack in metrics.attacks if ":" not in attack] or list(metrics.attacks)
-    legend = Note(" ".join([*_legend(metrics), "A grey line marks the clean figure."]), tone="quiet")
+    decibels = f"dB is against the data's RMS of {summary.data.rms:.4g}."
+    legend = Note(" ".join([UPPER_BOUND, about_intervals(metrics), _TERMS, decibels]), tone="quiet")
     sections = [
         *([Section("Policy", list(gate_blocks(summary.gate)))] if summary.gate else []),
-        Section("Robustness", [glance(metrics, searches), curves, legend]),
+        Section("Robustness", [glance(metrics), curves, legend]),
         *gallery,
         Section("Figures by epsilon", list(metric_tables(metrics))),
         Section("Classes", list(class_tables(metrics))),
@@ -84,8 +86,3 @@ def _finding(metrics: Metrics) -> str:
         f"{TITLES[metric]} falls from {percent(clean)}% to {percent(value)}% "
         f"under the {level.attack} attack at {amount(level)}{decibels}."
     )
-
-
-def _legend(metrics: Metrics) -> list[str]:
-    decibels = f"dB is against the data's RMS of {metrics.summary.data.rms:.4g}."
-    return [UPPER_BOUND, about_intervals(metrics), *_TERMS, decibels]

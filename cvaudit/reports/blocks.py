@@ -24,6 +24,8 @@ class Table:
     keys: int = 1
     """How many of the first columns say what a row is about. The rest hold numbers."""
     is_folded: bool = False
+    span: int = 1
+    """How many columns of numbers belong together, where a table has to be split."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,24 @@
 """An audit's figures, as tables and curves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from cvaudit.config.policy import Metric
 from cvaudit.reports.blocks import Cell, Facts, Table
 from cvaudit.reports.text import shortened
-from cvaudit.reports.wording import TITLES, amount, counted, level_cells, level_headings, median_cell, share_cell
-from cvaudit.results.metrics import CLEAN, Metrics
+from cvaudit.reports.wording import (
+    TITLES,
+    amount,
+    brief_cell,
+    counted,
+    level_cells,
+    level_headings,
+    median_cell,
+    share_cell,
+)
+from cvaudit.results.metrics import CLEAN, NORMALISED, Metrics
 
-_MOST_CLASSES, _MOST_LEVELS = 40, 12
+_MOST_CLASSES, _MOST_LEVELS, _MOST_WITH_NORMALISED = 40, 12, 3
 
 
 def families(metrics: Metrics) -> dict[str, list[str]]:
@@ -24,9 +34,10 @@ def families(metrics: Metrics) -> dict[str, list[str]]:
     return found
 
 
-def glance(metrics: Metrics, attacks: list[str]) -> Facts:
-    """The clean figures, and the median breaks of these attacks."""
+def glance(metrics: Metrics) -> Facts:
+    """The clean figures and the median breaks. Those of weak attacks are left out, unless there are no others."""
     summary = metrics.summary
+    attacks = [attack for attack in metrics.attacks if ":" not in attack] or list(metrics.attacks)
 
     def clean(metric: Metric, label: int = 0) -> Cell:
         return share_cell(metrics.estimates(metric, [CLEAN], label)[0], suffix="%")
@@ -47,16 +58,42 @@ def glance(metrics: Metrics, attacks: list[str]) -> Facts:
 
 
 def metric_tables(metrics: Metrics) -> Iterator[Table]:
-    """One row for each epsilon, and one column for each attack of a family."""
+    """Every featured figure, with plain accuracy beside a balanced one."""
     for family, attacks in families(metrics).items():
-        levels = [metrics.summary.results[row] for row in metrics.attacks[attacks[0]]]
-        headings = level_headings(levels[0])
-        names = [attack.rpartition(":")[2] if "paper" in family else attack for attack in attacks]
-        figures = dict.fromkeys([*metrics.featured, Metric.ACCURACY])  # plain accuracy stays beside a balanced one
-        for metric in (metric for metric in figures if metrics.has(metric, metrics.attacks[attacks[0]][0])):
-            columns = [_cells(metrics, metric, metrics.attacks[attack]) for attack in attacks]
-            rows = [[*level_cells(level), *cells] for level, *cells in zip(levels, *columns, strict=True)]
-            yield Table(f"{TITLES[metric]}, %: {family}", [*headings, *names], rows, len(headings))
+        for metric in _measured(metrics, attacks, [*metrics.featured, Metric.ACCURACY]):
+            columns = [(_heading(attack), _cells(metrics, metric, metrics.attacks[attack])) for attack in attacks]
+            yield _by_level(metrics, metric, family, columns)
+
+
+def brief_tables(metrics: Metrics) -> Iterator[Table]:
+    """The headline figure, with its normalised value beside it where a terminal has room; and AUROC."""
+    for family, attacks in families(metrics).items():
+        beside = [NORMALISED[metrics.headline]] * (len(attacks) <= _MOST_WITH_NORMALISED)
+        for figures in ([metrics.headline, *beside], [Metric.AUROC]):
+            if not (figures := _measured(metrics, attacks, figures)):
+                continue
+            columns = []
+            for attack in attacks:
+                main, *others = (_cells(metrics, each, metrics.attacks[attack], cell=brief_cell) for each in figures)
+                columns.append((_heading(attack), main))
+                columns += [("norm", [Cell(cell.text, tone="quiet") for cell in cells]) for cells in others]
+            yield replace(_by_level(metrics, figures[0], family, columns), span=len(figures))
+
+
+def _measured(metrics: Metrics, attacks: list[str], figures: list[Metric]) -> list[Metric]:
+    return [metric for metric in dict.fromkeys(figures) if metrics.has(metric, metrics.attacks[attacks[0]][0])]
+
+
+def _heading(attack: str) -> str:
+    """The title of a table of the paper's attacks names their threat."""
+    return attack if attack.endswith(":noise") else attack.rpartition(":")[2]
+
+
+def _by_level(metrics: Metrics, metric: Metric, family: str, columns: list[tuple[str, list[Cell]]]) -> Table:
+    levels = [metrics.summary.results[row] for row in metrics.attacks[families(metrics)[family][0]]]
+    keys, (headings, cells) = level_headings(levels[0]), zip(*columns, strict=True)
+    rows = [[*level_cells(level), *row] for level, *row in zip(levels, *cells, strict=True)]
+    return Table(f"{TITLES[metric]}, %: {family}", [*keys, *headings], rows, len(keys))
 
 
 def class_tables(metrics: Metrics) -> Iterator[Table]:
@@ -82,6 +119,8 @@ def class_tables(metrics: Metrics) -> Iterator[Table]:
         yield Table(title, headings, lines, is_folded=number > 0)
 
 
-def _cells(metrics: Metrics, metric: Metric, rows: list[int], label: int = 0) -> list[Cell]:
+def _cells(
+    metrics: Metrics, metric: Metric, rows: list[int], label: int = 0, cell: Callable[..., Cell] = share_cell
+) -> list[Cell]:
     estimates = zip(rows, metrics.estimates(metric, rows, label), strict=True)
-    return [share_cell(estimate, row != CLEAN and metrics.unjudged(metric, row) > 0) for row, estimate in estimates]
+    return [cell(estimate, row != CLEAN and metrics.unjudged(metric, row) > 0) for row, estimate in estimates]

@@ -34,7 +34,7 @@ def render_blocks(blocks: Iterable[Block]) -> Group:
     parts: list[RenderableType] = []
     previous: object = None
     for block in blocks:
-        kind = block.tone if isinstance(block, Note) and not block.lead else block
+        kind = block.tone if isinstance(block, Note) and (not block.lead or block.tone == "plain") else block
         for part in _parts(block):
             parts += [Text(), part] if parts and (kind != previous or isinstance(block, Table)) else [part]
         previous = kind
@@ -65,11 +65,12 @@ def _tables(table: Table) -> Iterator[RenderableType]:
         aside_width = max(len(_aside(cell)) for cell in cells)
         columns.append([Text(shortened(heading, _LONGEST_HEADING)), *(_cell(cell, aside_width) for cell in cells)])
     keys, part = columns[: table.keys], columns[: table.keys]
-    for column in columns[table.keys :]:
-        if len(part) > len(keys) and _width([*part, column]) > _COLUMNS and table.rows[0][-1].aside:
+    for start in range(table.keys, len(columns), table.span):
+        more = columns[start : start + table.span]
+        if len(part) > len(keys) and _width(part + more) > _COLUMNS and table.rows[0][-table.span].aside:
             yield _table(table, part)
             part = [*keys]
-        part.append(column)
+        part += more
     yield _table(table, part)
 
 

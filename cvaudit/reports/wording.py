@@ -1,6 +1,6 @@
 """How figures are named and written, in every report alike."""
 
-from math import isinf
+from math import ceil, floor, isinf
 from pathlib import Path
 
 from cvaudit.config.policy import Metric
@@ -29,6 +29,12 @@ def percent(share: float) -> str:
 def share_cell(estimate: Estimate, is_unjudged: bool = False, suffix: str = "") -> Cell:
     ends = "-".join(percent(end).replace("100.0", "100") for end in (estimate.low, estimate.high))
     return _cell(percent(estimate.value) + suffix, ends, is_unjudged)._replace(share=estimate.value)
+
+
+def brief_cell(estimate: Estimate, is_unjudged: bool) -> Cell:
+    """Its interval is widened to whole percentages."""
+    ends = f"{floor(round(100 * estimate.low, 9))}-{ceil(round(100 * estimate.high, 9))}"
+    return _cell(percent(estimate.value).replace("100.0", "100"), ends, is_unjudged)
 
 
 def difference_cell(estimate: Estimate, is_unjudged: bool = False) -> Cell:
