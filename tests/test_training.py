@@ -143,6 +143,18 @@ def test_signals_and_images_are_told_apart(train, stored, words):
     assert words in ran.stdout + ran.stderr
 
 
+def test_the_best_epoch_after_the_warm_up_is_kept(train, monkeypatch):
+    scores, states = iter([1.0, 0.5, 0.9, 0.6, 0.5, 0.5, 0.5]), []
+
+    def accuracy(self, strength):
+        states.append(self.network.head.weight.detach().clone())
+        return next(scores)
+
+    monkeypatch.setattr(Trainer, "_accuracy", accuracy)
+    assert "Kept epoch 3 of 7" in train("--epochs", 7).stdout
+    assert torch.equal(weights()["head.weight"], states[2])
+
+
 def test_one_class_is_refused(train):
     np.savez("tones.npz", x=tones()[0], y=np.ones(96, int))
     assert train().refuses("at least two classes")

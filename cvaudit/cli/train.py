@@ -35,8 +35,8 @@ def train(given: dict[str, Any]) -> None:
 def _outline(plan: "Plan") -> str:
     from cvaudit.models.networks.build import count_parameters
 
-    options, held = plan.options, len(plan.validation)
-    whole_groups = " in whole groups" if held and plan.validation.groups is not None else ""
+    options, held, groups = plan.options, len(plan.validation), plan.validation.groups
+    whole_groups = f" in {len(set(groups))} whole groups" if held and groups is not None else ""
     return (
         f"{options.arch}, {options.kind}: {count_parameters(plan.architecture):,} real parameters, "
         f"{plan.architecture.classes} classes, samples shaped {plan.shape}.\n"

@@ -32,11 +32,13 @@ class Epoch:
     """Balanced, on the validation samples; None if there are none."""
     attacked_accuracy: float | None
     """The same against the training's own adversary, which is weaker than an audit."""
+    is_early: bool = False
+    """Within the warm-up, where a good score is luck and the adversary has not reached its epsilon."""
 
     @property
-    def merit(self) -> tuple[float, int]:
+    def merit(self) -> tuple[bool, float, int]:
         """The epoch with the most is kept. Attacked accuracy alone would favour an early, nearly constant network."""
-        return (self.accuracy or 0) + (self.attacked_accuracy or 0), self.number
+        return not self.is_early, (self.accuracy or 0) + (self.attacked_accuracy or 0), self.number
 
 
 class Trainer:
@@ -64,7 +66,8 @@ class Trainer:
             raise InputError(f"Training diverged: the loss of epoch {number} is {loss}. Lower --learning-rate.")
         if not len(self._plan.validation):
             return Epoch(number, loss, None, None)
-        return Epoch(number, loss, self._accuracy(0), self._accuracy(1) if self._adversary else None)
+        scores = self._accuracy(0), self._accuracy(1) if self._adversary else None
+        return Epoch(number, loss, *scores, is_early=number < _WARM_UP * self._options.epochs)
 
     def _rate(self, progress: float) -> float:
         if self._options.schedule == "constant":
