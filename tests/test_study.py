@@ -43,7 +43,7 @@ def test_a_stopped_study_goes_on_and_reports_what_its_audits_found(study, monkey
     figures = summary["clean_correct"] / 6, *np.mean(left, 1) / summary["clean_correct"]
     assert "| resnet6 | complex | regular | {:.1f} | {:.1f} | {:.1f} |".format(*100 * np.array(figures)) in report
     assert len(re.findall(r"\*\*(held|mixed|failed)\*\*:", report)) == 16
-    for name, words in (("figure-3", "complex, MIFGSM"), ("figure-4", "magnitude search")):
+    for name, words in (("figure-3", "complex MIFGSM"), ("figure-4", "magnitude FFGSM")):
         assert "".join(ElementTree.parse(f"s/{name}.svg").getroot().itertext()).count(words) >= 2
 
     assert run("--epochs", 3).refuses("differs in epochs", "--overwrite")

@@ -19,7 +19,7 @@ from cvaudit.errors import InputError
 from cvaudit.files import sha256_of
 from cvaudit.models.device import choose_device
 from cvaudit.models.networks.presets import PRESETS, preset_name
-from cvaudit.study.record import KINDS, PLAIN, Member
+from cvaudit.study.record import KINDS, PLAIN, TRAININGS, Member
 from cvaudit.training.plan import Plan, plan_training
 from cvaudit.training.start import starting_network
 
@@ -48,7 +48,7 @@ class Design:
         options, members = self.options, []
         for seed, arch in product(range(options.seeds), dict.fromkeys(map(preset_name, options.arch))):
             with_phase = options.phase_training in ("all", f"{PRESETS[arch].family}s")
-            trainings = (PLAIN, "regular", "phase") if with_phase else (PLAIN, "regular")
+            trainings = TRAININGS if with_phase else TRAININGS[:-1]
             members += [Member(arch, kind, training, seed) for training, kind in product(trainings, KINDS)]
         return members
 

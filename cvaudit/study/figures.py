@@ -1,71 +1,52 @@
-"""The paper's Figures 3 and 4, and one that compares the trainings. Lines are means over seeds; bands span them."""
+"""The paper's Figures 3 and 4, and one that compares the trainings. Each row shows the same networks three ways."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import product
 
-from cvaudit.choices import PAPER_METHODS, THREAT_NAMES
+from cvaudit.choices import THREAT_NAMES
 from cvaudit.reports.figure import Curve, Panel
 from cvaudit.study.curves import Curves, Network
-from cvaudit.study.record import KINDS, PLAIN
+from cvaudit.study.record import KINDS, PLAIN, TRAININGS
 
-_METHODS = (None, *PAPER_METHODS)
-"""None is our search."""
-_TRAININGS = (PLAIN, "regular", "phase")
+COLUMNS = {"one step": ("fgsm", "ffgsm"), "iterative": ("ifgsm", "mifgsm"), "our search": ("",)}
 
-
-def real_against_complex(curves: Curves) -> list[Panel]:
-    panels = []
-    for training, arch in product(_TRAININGS, curves.archs):
-        if Network(arch, "real", training) in curves.networks:
-            lines = [
-                _line(
-                    curves, Network(arch, kind, training), "regular", method, f"{kind}, {_name(method)}", colour, dash
-                )
-                for (colour, method), (dash, kind) in product(enumerate(_METHODS), enumerate(reversed(KINDS)))
-            ]
-            panels.append(Panel(f"{arch}, {training} training", lines))
-    return panels
+_Rivals = dict[str, tuple[Network, str]]
+"""By name: a network and a threat."""
 
 
-def threat_against_threat(curves: Curves) -> list[Panel]:
-    panels = []
-    for kind, arch in product(KINDS, curves.archs):
-        lines = [
-            _line(curves, Network(arch, kind, PLAIN), threat, method, f"{threat} {_name(method)}", colour, dash)
-            for (colour, method), (dash, threat) in product(enumerate(_METHODS), enumerate(THREAT_NAMES))
-        ]
-        panels.append(Panel(f"{arch}, {kind}", lines))
-    return panels
+def _real_against_complex(curves: Curves) -> Iterator[Panel]:
+    for training, arch in product(TRAININGS, curves.archs):
+        rivals = {kind: (Network(arch, kind, training), "regular") for kind in KINDS}
+        yield from _row(curves, f"{arch}, {training} training", rivals)
 
 
-def training_against_training(curves: Curves) -> list[Panel]:
-    panels = []
-    for kind, arch in product(KINDS, curves.archs):
-        lines = [
-            _line(curves, Network(arch, kind, training), "phase", None, f"{training} training", colour, 0)
-            for colour, training in enumerate(_TRAININGS)
-            if Network(arch, kind, training) in curves.networks
-        ]
-        panels.append(Panel(f"{arch}, {kind}: phase search", lines))
-    return panels
+def _threat_against_threat(curves: Curves) -> Iterator[Panel]:
+    for arch, kind in product(curves.archs, KINDS):
+        yield from _row(curves, f"{arch}, {kind}", {name: (Network(arch, kind, PLAIN), name) for name in THREAT_NAMES})
 
 
-FIGURES: dict[str, tuple[str, Callable[[Curves], list[Panel]]]] = {
-    "figure-3.svg": ("Figure 3: real and complex networks under regular attacks", real_against_complex),
-    "figure-4.svg": ("Figure 4: regular, phase and magnitude attacks on plain networks", threat_against_threat),
-    "trainings.svg": ("What each training does against phase attacks", training_against_training),
+def _training_against_training(curves: Curves) -> Iterator[Panel]:
+    for arch, kind in product(curves.archs, KINDS):
+        yield from _row(curves, f"{arch}, {kind}", {name: (Network(arch, kind, name), "phase") for name in TRAININGS})
+
+
+FIGURES: dict[str, tuple[str, Callable[[Curves], Iterator[Panel]]]] = {
+    "figure-3.svg": ("Figure 3: real and complex networks under regular attacks", _real_against_complex),
+    "figure-4.svg": ("Figure 4: regular, phase and magnitude attacks on plain networks", _threat_against_threat),
+    "trainings.svg": ("Plain, regular and phase training under phase attacks", _training_against_training),
 }
 """By file name: the caption, and what makes the panels."""
 
 
-def _name(method: str | None) -> str:
-    return method.upper() if method else "search"
-
-
-def _line(
-    curves: Curves, network: Network, threat: str, method: str | None, name: str, colour: int, dash: int
-) -> Curve:
-    """Only the search has a band: fifteen would hide each other."""
-    seeds = curves.normalised(network, f"{threat}:{method}" if method else threat)
-    band = None if method else (seeds.min(0).tolist(), seeds.max(0).tolist())
-    return Curve(name, curves.eps, seeds.mean(0).tolist(), band, colour, dash)
+def _row(curves: Curves, title: str, rivals: _Rivals) -> Iterator[Panel]:
+    """Lines are means over seeds. The solid ones have a band that spans the seeds."""
+    trained = {name: rival for name, rival in rivals.items() if rival[0] in curves.networks}
+    for column, methods in COLUMNS.items() if trained else ():
+        lines = []
+        for (colour, name), (dash, method) in product(enumerate(trained), enumerate(methods)):
+            network, threat = trained[name]
+            seeds = curves.normalised(network, f"{threat}:{method}" if method else threat)
+            band = None if dash else (seeds.min(0).tolist(), seeds.max(0).tolist())
+            label = f"{name} {method.upper()}".strip()
+            lines.append(Curve(label, curves.eps, seeds.mean(0).tolist(), band, colour, dash))
+        yield Panel(f"{title}: {column}", lines)

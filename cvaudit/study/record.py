@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 RECORD_NAME = "study.json"
 KINDS = ("real", "complex")
 PLAIN = "plain"
+TRAININGS = (PLAIN, "regular", "phase")
 
 
 @dataclass(frozen=True)

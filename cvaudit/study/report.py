@@ -10,7 +10,7 @@ from cvaudit.reports.figure import write_figure
 from cvaudit.results.summary import Summary
 from cvaudit.study.claims import CLAIMS, Claim
 from cvaudit.study.curves import Curves, Floats
-from cvaudit.study.figures import FIGURES
+from cvaudit.study.figures import COLUMNS, FIGURES
 from cvaudit.study.record import Member
 
 REPORT_NAME = "report.md"
@@ -21,13 +21,13 @@ def write_report(folder: Path, training_eps: float, summaries: Mapping[Member, S
     """Every network must have the same seeds."""
     curves = Curves(summaries)
     for name, (_, panels_of) in FIGURES.items():
-        write_figure(folder / name, panels_of(curves), columns=max(2, len(curves.archs)))
+        write_figure(folder / name, list(panels_of(curves)), len(COLUMNS))
     blocks = [
         *_outline(curves, training_eps, summaries),
         *_findings(summaries),
         *(block for claim in CLAIMS for block in _judged(claim, curves)),
         "## Figures",
-        "Lines are means over the seeds. The bands of our search reach from the lowest seed to the highest.",
+        "Lines are means over the seeds. Bands reach from the lowest seed to the highest.",
         *(f"### {caption}\n\n![{caption}]({name})" for name, (caption, _) in FIGURES.items()),
     ]
     with replacing(folder / REPORT_NAME) as scratch:
