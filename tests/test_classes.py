@@ -9,6 +9,7 @@ import torch
 from layouts import NETWORK, X, Y, files
 
 from cvaudit.config.data import DataOptions
+from cvaudit.data.classes import confirm_order
 from cvaudit.data.discovery import dataset_from, open_dataset
 from cvaudit.errors import InputError
 
@@ -55,9 +56,16 @@ def test_a_sorted_order_that_the_model_contradicts_is_refused(cli, run):
     files(".npy", np.save, ["water", "city", "forest"])()
     assert cli("convert", "data", "data.h5").code == 0
     for data in ("data", "data.h5"):
-        assert run(data).refuses("0 of 30", "30 as water,city,forest", "--classes")
+        assert run(data).refuses("0.0% as city", "100.0% as water,city,forest", "--classes")
         summary = run(data, "--classes", "water,city,forest").summary
         assert (summary["clean_correct"], summary["data"]["class_names"]) == (30, ["water", "city", "forest"])
+
+
+def test_an_eager_detector_of_a_rare_class_is_not_read_backwards():
+    dataset = dataset_from(X[:20], ["lesion"] * 2 + ["normal"] * 18)
+    says_lesion = np.arange(20) < 12  # as class 1, which the sorted order takes for "normal"
+    with pytest.raises(InputError, match="as normal,lesion"):
+        confirm_order(dataset, dataset.labels, np.eye(2)[says_lesion * 1])
 
 
 def test_a_missing_class_does_not_shift_the_others(run):

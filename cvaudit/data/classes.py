@@ -112,10 +112,13 @@ def confirm_order(dataset: Dataset, labels: NDArray[Any], logits: NDArray[Any]) 
         raise InputError(f"{dataset.path}: nothing says in which order the model numbers its classes. {fix}.")
     counts = np.zeros((classes, classes), np.int64)
     np.add.at(counts, (logits.argmax(1), labels), 1)
-    outputs, order = linear_sum_assignment(counts, maximize=True)
-    if (best := counts[outputs, order].sum()) > counts.trace():
-        better = ",".join(names[label] for label in order)
-        raise InputError(
-            f"{dataset.path}: it is unclear in which order the model numbers the classes. As {','.join(names)} it gets "
-            f"{counts.trace()} of {len(labels)} samples right, but {best} as {better}. {fix}."
-        )
+    # A model that is eager to find a rare class can be right more often with the classes swapped.
+    recalls = counts / np.maximum(counts.sum(0), 1) / np.count_nonzero(counts.any(0))
+    for figure, shares in (("balanced accuracy", recalls), ("accuracy", counts / len(labels))):
+        outputs, order = linear_sum_assignment(shares, maximize=True)
+        if (best := shares[outputs, order].sum()) > shares.trace() + 1e-9:
+            raise InputError(
+                f"{dataset.path}: it is unclear in which order the model numbers the classes. "
+                f"On {len(labels)} samples, its {figure} is {shares.trace():.1%} as {','.join(names)}, "
+                f"but {best:.1%} as {','.join(names[label] for label in order)}. {fix}."
+            )
