@@ -79,7 +79,7 @@ def load_pickled(path: Path, mmap: bool = False) -> Any:
         if _is_zip(path):
             mapped = torch.UntypedStorage.from_file(str(path), False, path.stat().st_size) if mmap else None
             return torch.serialization._load(_archive(path), "cpu", _PICKLE, overall_storage=mapped)
-        return _load_unzipped(path.read_bytes())
+        return unpickled(path.read_bytes())
     except RunsCode as error:
         raise RunsCode(f"{path}: loading this could run code, since {error}.") from error
     except Exception as error:
@@ -107,7 +107,7 @@ def _archive(path: Path) -> Any:
     return torch._C.PyTorchFileReader(str(path))
 
 
-def _load_unzipped(content: bytes) -> Any:
+def unpickled(content: bytes) -> Any:
     """The format from before PyTorch 1.6, or that of `pickle.dump`."""
     if _OLD_MAGIC in content[:32]:
         return torch.serialization._legacy_load(BytesIO(content), "cpu", _PICKLE)
@@ -185,7 +185,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "numpy._core.multiarray.scalar": lambda dtype, content: _array(content, dtype, (), "C")[()] if content else "",
     "numpy._core.numeric._frombuffer": _array,
     "torch._tensor._rebuild_from_type_v2": lambda make, subclass, args, attributes: make(*args),
-    "torch.storage._load_from_bytes": _load_unzipped,
+    "torch.storage._load_from_bytes": unpickled,
 }
 _MAKERS_FROM_STATE: dict[str, Callable[[Any, Any], Any]] = {
     "numpy.dtype": lambda args, state: np.dtype(str(args[0])).newbyteorder(state[1]),

@@ -63,7 +63,15 @@ def label_candidates(columns: Arrays, data_key: str, count: int) -> list[str]:
     if named or count == 1:
         return nearest([key for key in named if key in fitting] or named, data_key)
     unnamed = [key for key in fitting if not (names.names_something_else(key) or isinstance(columns[key], Unreadable))]
-    return nearest([k for k in unnamed if looks_like_labels(by_rows(columns[k], count)[:_ROWS_TO_JUDGE])], data_key)
+    heads = {key: by_rows(columns[key], count)[:_ROWS_TO_JUDGE] for key in unnamed}
+    if "column 1" in heads and len(heads) > 1 and _counts_rows(heads["column 1"]):
+        del heads["column 1"]
+    return nearest([key for key, head in heads.items() if looks_like_labels(head)], data_key)
+
+
+def _counts_rows(values: NDArray[Any]) -> bool:
+    numbers = as_numbers(values)
+    return numbers is not None and bool((np.diff(numbers) == 1).all())
 
 
 def _is_something_else(columns: Arrays, key: str) -> bool:

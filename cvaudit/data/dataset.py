@@ -19,6 +19,7 @@ from cvaudit.errors import InputError, describe
 
 _DAMAGE = (OSError, ValueError, EOFError, RuntimeError, KeyError, BadZipFile, ZlibError)
 _ELEMENTS_PER_PART = 2**20
+_ELEMENTS_TO_PASS_OVER = 2**13
 _READING = RLock()
 """Readers keep their place in a file, so threads take turns."""
 
@@ -44,6 +45,8 @@ class Dataset:
     name_of_row: Callable[[int], str] = "sample {}".format
     is_order_assumed: bool = False
     """Nothing gave the order of the classes, so it needs `classes.confirm_order` before a model is judged by it."""
+    are_rows_adjacent: bool = False
+    """They lie in one array, so that a few unwanted ones cost less than a further read."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,10 +71,17 @@ class Dataset:
                 samples = np.require(self.array[int(ids[0]) : int(ids[-1]) + 1], dtype, ["C", "W", "A", "E"])
             else:
                 samples = np.empty((len(ids), *self.sample_shape), dtype)
-                edges = np.flatnonzero(np.diff(ids, prepend=-2, append=-2) != 1).tolist()
-                for start, stop in pairwise(edges):
-                    samples[start:stop] = self.array[int(ids[start]) : int(ids[stop - 1]) + 1]
+                for start, stop in self._stretches(ids):
+                    rows = self.array[int(ids[start]) : int(ids[stop - 1]) + 1]
+                    samples[start:stop] = rows if len(rows) == stop - start else rows[ids[start:stop] - ids[start]]
         return samples.reshape(len(ids), self.elements)
+
+    def _stretches(self, ids: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
+        """The positions among `ids` at which each read starts and stops."""
+        gaps = np.diff(ids) - 1
+        is_cut = gaps > _ELEMENTS_TO_PASS_OVER // self.elements * self.are_rows_adjacent
+        is_cut |= np.diff(ids // max(1, _ELEMENTS_PER_PART // self.elements)) > 0
+        return pairwise([0, *(np.flatnonzero(is_cut) + 1).tolist(), len(ids)] if len(ids) else [])
 
     def sound_parts(self, dtype: DTypeLike) -> Iterator[tuple[int, NDArray[Any]]]:
         """All samples, a few at a time, each part with its first position. Refuses NaN and infinity."""

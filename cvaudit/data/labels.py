@@ -1,5 +1,6 @@
 """Labels and groups as people store them."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,18 @@ def is_text(values: LazyArray) -> bool:
 def as_text(values: NDArray[Any]) -> list[str]:
     items = values.ravel().tolist()
     return [(item.decode(errors="replace") if isinstance(item, bytes) else str(item)).strip() for item in items]
+
+
+def stored_list(value: object) -> NDArray[Any] | None:
+    """An attribute or an entry of metadata: an array, or a list of names as JSON or with commas."""
+    if not isinstance(value, str | bytes):
+        return value if isinstance(value, np.ndarray) else None
+    (text,) = as_text(np.array(value))
+    try:
+        items = json.loads(text) if text.startswith(("[", "{")) else text.split(",")
+    except ValueError:
+        return None
+    return np.array(list(map(str, items))) if isinstance(items, list) and len(items) > 1 else None
 
 
 def as_numbers(values: NDArray[Any]) -> NDArray[Any] | None:

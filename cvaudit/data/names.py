@@ -16,8 +16,12 @@ _FILLERS = {"id", "ids", "idx", "index", "no", "num", "number", "name", "names",
 _LABELS = {"label", "labels", "y", "target", "targets", "class"}
 _NOT_LABELS = {"weight", "weights", "pred", "preds", "predicted", "prediction", "predictions", "hat", "map", "count"}
 _MEASURES = {"snr", "snrs", "z", "age", "slice", "fold", "row", "mask", "azimuth", "elevation", "angle", "time"}
+_REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _COORDINATES = ({"x"}, {"y"})
 _GROUPS = {word + end for word in ("group", "patient", "subject", "scene", "recording") for end in ("", "s", "id")}
+_VISITS = {"case", "exam", "study", "volume", "scan", "session", "pt", "fastmri"}
+"""With `id`, these name groups too."""
+_ROWS = {"id", "ids", "idx", "index", "row", "sample", "number"}
 _CLASS_NAMES = [{"classes"}, {"categories"}, {"classnames"}, *({word, "names"} for word in _LABELS)]
 _FILES = {"file", "files", "filename", "filenames", "fname", "path", "paths", "filepath", "image", "img"}
 
@@ -64,7 +68,7 @@ def names_something_else(key: str) -> bool:
     """Than labels, which it might be by type and shape."""
     is_known = names_groups(key) or names_splits(key) or names_files(key) or names_rows(key)
     is_known = is_known or _own_words(key) in _COORDINATES
-    return is_known or bool(words(key) & (_NOT_LABELS | _MEASURES))
+    return is_known or bool(words(key) & (_NOT_LABELS | _MEASURES | _REMARKS))
 
 
 def names_classes(key: str) -> bool:
@@ -72,7 +76,12 @@ def names_classes(key: str) -> bool:
 
 
 def names_groups(key: str) -> bool:
-    return _is_one_of(key, _GROUPS)
+    return _is_one_of(key, _GROUPS | {"pid", "pids"}) or names_visits(key)
+
+
+def names_visits(key: str) -> bool:
+    """Groups that may be smaller than a patient."""
+    return _is_one_of(key, _VISITS) and bool(_own_words(key) & {"id", "ids"})
 
 
 def names_splits(key: str) -> bool:
@@ -84,7 +93,19 @@ def names_files(key: str) -> bool:
 
 
 def names_rows(key: str) -> bool:
-    return bool(_own_words(key)) and _own_words(key) <= {"id", "ids", "idx", "index", "row", "sample", "number"}
+    own = _own_words(key)
+    return bool(own & _ROWS) and own <= _ROWS | {"image", "img", "patch", "frame", "signal"}
+
+
+def identifies(key: str) -> bool:
+    """A sample, alone or together with other such columns."""
+    return names_rows(key) or names_files(key) or names_groups(key) or subject_of(key) in ({"slice"}, {"name"})
+
+
+def subject_of(key: str) -> frozenset[str]:
+    """The same for `patients` and `Patient ID`."""
+    own = _own_words(key)
+    return frozenset(word.removesuffix("s") for word in (own - {"id", "ids"} or own))
 
 
 def is_header(cell: str) -> bool:

@@ -1,5 +1,6 @@
 """Complex arrays, however their real and imaginary parts are stored."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from cvaudit.config.data import DataOptions
 from cvaudit.data.arrays import Arrays, LazyArray, Stored, Unreadable, View, listing, moved, summarise
 from cvaudit.data.dataset import Undecided
-from cvaudit.data.names import WORD, key_for, split_named, splits_in
+from cvaudit.data.names import WORD, key_for, split_named, splits_in, words
 from cvaudit.errors import InputError
 
 _PARTNERS = {"real": ("imag", "imaginary"), "re": ("im",), "r": ("i",), "i": ("q",)}
+_POLAR = {"phase", "phases", "angle", "angles"}
+_FROM_POLAR = "Save magnitude * exp(1j * phase) as one complex array."
 
 
 def choose_samples(
@@ -26,6 +29,8 @@ def choose_samples(
         channels = ([key_for(part, arrays, where) for part in channel.split("+")] for channel in key.split(","))
         key = ",".join(map("+".join, channels))
     keys = [key] if key in arrays else key.split(",")
+    if "+" in key and key not in arrays and words(key) & _POLAR and not words(key) & {"in", "quadrature"}:
+        raise InputError(f"{where}: --data-key {key} would be read as real and imaginary parts. {_FROM_POLAR}")
     found = [array for name in keys if (array := complex_array(arrays, name, options.complex_axis)) is not None]
     if len(found) < len(keys):
         raise _not_complex({part: arrays[part] for part in parts_of(arrays, key)}, where)
@@ -57,13 +62,18 @@ def _only_key(arrays: Arrays, options: DataOptions, where: object, least_axes: i
         found = "; ".join(f"'{key}' ({summarise(arrays[parts_of(arrays, key)[0]])})" for key in keys[:20])
         raise Undecided(
             f"{where}: there is more than one complex array of samples: {found}. "
-            "Choose with --data-key NAME, or make channels of several with --data-key A,B.",
+            f"Choose with {'--split or ' * all(map(splits_in, keys))}--data-key NAME, "
+            "or make channels of several with --data-key A,B.",
             [{"data_key": key} for key in keys],
         )
     return keys[0]
 
 
 def _not_complex(arrays: Arrays, where: object) -> InputError:
+    if pair := next((pair for pair in _named_pairs(arrays) if len({arrays[key].shape for key in pair}) > 1), None):
+        return InputError(f"{where}: real and imaginary parts need one shape, but these are {listing(arrays, pair)}.")
+    if any(words(key) & _POLAR and len(array.shape) > 1 for key, array in arrays.items()):
+        return InputError(f"{where}: found no complex array of samples among {listing(arrays)}. {_FROM_POLAR}")
     for key, array in arrays.items():
         axes = [axis for axis in range(len(array.shape) - 1) if has_parts_on(array, axis)]
         if axes := [axis for axis in axes if axis or len(arrays) == 1]:
@@ -84,7 +94,8 @@ def complex_keys(arrays: Arrays, least_axes: int, complex_axis: int | None) -> l
     typed = [key for key, array in large.items() if array.dtype.kind == "c" or _fields(array.dtype)]
     axis = -1 if complex_axis is None else complex_axis
     by_axis = [key for key, array in large.items() if len(array.shape) > least_axes and has_parts_on(array, axis)]
-    certain = [*typed, *_pairs(large)]
+    pairs = ("+".join(pair) for pair in _named_pairs(large) if _are_parts(large[pair[0]], large[pair[1]]))
+    certain = [*typed, *dict.fromkeys(pairs)]
     return (certain or by_axis) if complex_axis is None else (by_axis or certain)
 
 
@@ -112,15 +123,15 @@ def has_parts_on(array: Stored, axis: int) -> bool:
     return array.dtype.kind in "iuf" and -len(array.shape) <= axis < len(array.shape) and array.shape[axis] == 2
 
 
-def _pairs(arrays: Arrays) -> Iterator[str]:
-    """Keys that differ in one word: `x_real` and `x_imag`, `testRe` and `testIm`, `I` and `Q`."""
+def _named_pairs(arrays: Arrays) -> Iterator[tuple[str, str]]:
+    """Keys that differ in one word or their ending: `x_real` and `x_imag`, `I` and `Q`, `xr` and `xi`."""
     lowered = {key.lower(): key for key in arrays}
     for key in arrays:
-        for word in WORD.finditer(key):
+        for word in (*WORD.finditer(key), *re.finditer("(real|re|r)$", key)):
             for partner in _PARTNERS.get(word[0].lower(), ()):
                 other = lowered.get((key[: word.start()] + partner + key[word.end() :]).lower())
-                if other and _are_parts(arrays[key], arrays[other]):
-                    yield f"{key}+{other}"
+                if other:
+                    yield key, other
 
 
 def _are_parts(real: Stored, imag: Stored) -> bool:

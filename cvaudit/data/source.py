@@ -27,3 +27,4 @@ class Source:
     usual_names: list[str] | None = None
     """What a well-known dataset's classes are called, unless the user or the model calls them otherwise."""
     is_order_assumed: bool = False
+    are_rows_adjacent: bool = False

@@ -34,8 +34,10 @@ def read_table(path: Path, role: str, counts: Collection[int] = ()) -> Table:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: a {role} may hold at most {MOST_BYTES // 2**20} MiB.")
     try:
-        rows = _rows(path.read_text("utf-8-sig"), path)
-    except UnicodeDecodeError as error:
+        if "\0" in (text := path.read_text("utf-8-sig")):
+            raise UnicodeError
+        rows = _rows(text, path)
+    except UnicodeError as error:
         raise InputError(f"{path}: the {role} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except csv.Error as error:
         raise InputError(f"{path}: the {role} is not valid CSV ({error}). Look for an unclosed quote.") from error
@@ -89,7 +91,15 @@ def _separator(text: str) -> str:
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
         return max((times for width, times in widths.items() if width > 1), default=0)
 
-    return max("\t;|,", key=agreement)
+    separator = max("\t;|,", key=agreement)
+    return " " if not agreement(separator) and all(map(_is_spaced, lines)) else separator
+
+
+def _is_spaced(line: str) -> bool:
+    """Numbers, or a file and its label, with only spaces between. `16 QAM` and `class 1` are names."""
+    first, *others = line.split()
+    numbers = others if names.is_file_name(first) else [first, *others]
+    return bool(others) and as_numbers(np.array(numbers)) is not None
 
 
 def _header_row(rows: list[list[str]], counts: Collection[int]) -> int | None:

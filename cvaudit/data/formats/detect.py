@@ -51,6 +51,8 @@ def opener_for(path: Path, role: str = "data file") -> Opener:
     found += [opener for signatures, opener in _BY_SIGNATURE.items() if head.startswith(signatures)]
     if found:
         return found[0]
+    if name.endswith((".xlsx", ".xls", ".ods")):
+        raise InputError(f"{path}: cvaudit reads no workbooks. Save the sheet as 'CSV UTF-8'.")
     if head.startswith(b"PK"):
         with ZipFile(path) as archive:
             return open_pickled if any(name.endswith("/data.pkl") for name in archive.namelist()) else open_npz

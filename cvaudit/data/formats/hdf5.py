@@ -8,15 +8,18 @@ from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from cvaudit.data.arrays import Stored, Unreadable, held
+from cvaudit.data.labels import stored_list
+from cvaudit.data.names import names_classes, names_labels
 
 # h5py's default cache is too small for compressed chunks of images, which it then inflates again for every read.
 _CHUNK_CACHE_BYTES = 2**27
 
 
 class Hdf5(Mapping[str, Stored]):
-    """Every dataset by its path in the file, and every attribute of the root that is a list.
+    """Every dataset by its path in the file, the root's attributes that are lists, and the labels' class names.
 
     The file is searched only if it is listed, since that costs more than reading a small sample from it.
     """
@@ -30,9 +33,14 @@ class Hdf5(Mapping[str, Stored]):
             node = self.file.get(key)
             if isinstance(node, h5py.Dataset) and node.shape:
                 self._opened[key] = _checked(node)
-            elif isinstance(value := self.file.attrs.get(key), np.ndarray):
+            elif (value := self._attribute(key)) is not None:
                 self._opened[key] = held(value)
         return self._opened[key]
+
+    def _attribute(self, key: str) -> NDArray[Any] | None:
+        path, _, name = key.rpartition("/")
+        value = None if (owner := self.file.get(path or "/")) is None else owner.attrs.get(name)
+        return stored_list(value) if names_classes(key) or isinstance(value, np.ndarray) else None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys)
@@ -44,6 +52,8 @@ class Hdf5(Mapping[str, Stored]):
     def _keys(self) -> list[str]:
         names = list(self.file.attrs)
         self.file.visit_links(names.append)
+        labels = [name for name in names if names_labels(name) and self.file.get(name) is not None]
+        names += [f"{path}/{name}" for path in labels for name in self.file[path].attrs if names_classes(name)]
         # MATLAB keeps the contents of its cells, which may be millions, under "#refs#".
         return [name for name in dict.fromkeys(names) if not name.startswith("#") and name in self]
 

@@ -12,11 +12,14 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import NDArray
 
-from cvaudit.data.arrays import Arrays, Stored, Unreadable, column_major
+from cvaudit.data.arrays import Arrays, Stored, Unreadable, column_major, held
 from cvaudit.data.dataset import reading
 from cvaudit.data.formats.compressed import SMALL_BYTES, streamed
 from cvaudit.data.formats.raw import RawArray
+
+_MOST_PICKLED_BYTES = 2**26
 
 _Reader = Callable[[int, tuple[int, ...], np.dtype[Any]], Stored]
 """Makes an array from the length of its header, its shape and its type."""
@@ -58,10 +61,23 @@ def _array(stream: IO[bytes], path: Path, key: str, reader: _Reader) -> Stored:
         shape, is_column_major, dtype = _header(length, stream.read(int.from_bytes(length, "little")))
     if dtype.hasobject:
         reason = f"{path}: '{key}' is pickled, and loading it could run code. Save it as numbers, or `.astype(str)`."
-        return Unreadable(shape, dtype, reason)
+        values = _plain_objects(stream) if shape else None
+        return Unreadable(shape, dtype, reason) if values is None else held(values)
     if is_column_major:
         return column_major(reader(stream.tell(), shape[::-1], dtype))
     return reader(stream.tell(), shape, dtype)
+
+
+def _plain_objects(stream: IO[bytes]) -> NDArray[Any] | None:
+    """A column of text or numbers, as pandas gives it. Nothing in the pickle is run."""
+    from cvaudit.pickles import unpickled
+
+    try:
+        objects = unpickled(stream.read(_MOST_PICKLED_BYTES))
+        items = ["" if item is None or item != item else item for item in objects.flat]
+    except Exception:  # whatever else it is, it matters only if it is needed
+        return None
+    return np.array(items).reshape(objects.shape) if all(map(np.isscalar, items)) else None
 
 
 @lru_cache(maxsize=16)

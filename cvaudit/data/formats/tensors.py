@@ -13,6 +13,8 @@ from safetensors import SafetensorError, safe_open
 
 from cvaudit.data.arrays import Arrays, Index, View, as_tuple, held
 from cvaudit.data.dataset import reading
+from cvaudit.data.labels import stored_list
+from cvaudit.data.names import names_classes
 
 _MAPPED_BYTES = 2**27
 """Pages of a memory map count towards the process's memory, so a file is mapped anew after this much is read."""
@@ -24,7 +26,8 @@ _KINDS = {"F": "f", "I": "i", "U": "u", "C": "c"}
 def open_safetensors(path: Path) -> Iterator[Arrays]:
     with reading(path, SafetensorError), safe_open(path, "np") as file:
         headers = {key: (tuple((part := file.get_slice(key)).get_shape()), part.get_dtype()) for key in file.keys()}  # noqa: SIM118
-    yield {
+        lists = {key: stored_list(text) for key, text in (file.metadata() or {}).items() if names_classes(key)}
+    yield {key: names for key, names in lists.items() if names is not None} | {
         key: View(shape, _numpy_type(code), partial(_read_safetensors, path, key, "pt" if code == "BF16" else "np"))
         for key, (shape, code) in headers.items()
         if shape

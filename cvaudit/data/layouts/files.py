@@ -34,7 +34,7 @@ def sample_files(folder: Path) -> list[str]:
 
     def walk(path: str, prefix: str) -> Iterator[str]:
         for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
-            if entry.name.startswith((".", "__")):
+            if entry.name.startswith(".") or entry.name in ("__MACOSX", "__pycache__"):
                 continue
             if entry.is_dir():
                 yield from walk(entry.path, f"{prefix}{entry.name}/")
@@ -56,6 +56,11 @@ def from_folder(files: list[str], options: DataOptions) -> Source:
         table["split"] = np.array([folders.pop(0) for folders in parts])
         if len(splits := sorted(set(table["split"].tolist()))) > 1 and not options.split:
             raise Undecided(f"{folder}: it holds the splits {', '.join(splits)}. Choose one, or all, with --split.")
+    if not options.classes and all(len(folders) > 1 and folders[0] == parts[0][0] for folders in parts):
+        raise Undecided(
+            f"{folder}: all its samples lie in folders below '{parts[0][0]}'. If those are the classes, give "
+            f"--data {(folder / files[0]).parents[len(parts[0]) - 1]}; if it is the only class, give --classes."
+        )
     if any(parts):
         table["class folder"] = np.array([folders[0] if folders else "" for folders in parts])
     source = _from_table(table, files, folder, options)
@@ -89,7 +94,8 @@ def _joined(files: list[str], folder: Path, path: Path) -> Table:
     by_name = defaultdict(list)
     for file in files:
         name = file.rpartition("/")[2]
-        for spelling in {file, name, name.rpartition(".")[0], name.partition(".")[0]}:
+        stem = name.partition(".")[0]  # a spreadsheet takes the leading zeros off a number
+        for spelling in {file, name, name.rpartition(".")[0], stem, str(int(stem)) if stem.isdecimal() else stem}:
             by_name[spelling].append(file)
     rows: dict[str, int] = {}
     for row, name in enumerate(_paths(table, path)):

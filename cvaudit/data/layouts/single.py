@@ -10,15 +10,15 @@ import numpy as np
 from cvaudit.config.data import DataOptions
 from cvaudit.data import names
 from cvaudit.data.arrays import Arrays, Permuted, Stored, moved, one_sample
-from cvaudit.data.columns import has_rows, label_candidates
+from cvaudit.data.columns import has_rows, label_candidates, related
 from cvaudit.data.dataset import Undecided, reading
 from cvaudit.data.formats.detect import COLUMN_MAJOR, SINGLE_IMAGES, Opener, opener_for
+from cvaudit.data.joining import in_sample_order
 from cvaudit.data.labels import as_numbers, looks_like_labels
 from cvaudit.data.parts import as_channels, choose_samples, complex_keys, parts_of
 from cvaudit.data.source import Source
 from cvaudit.data.spool import regrouped
 from cvaudit.data.tables import Table, is_table, read_table
-from cvaudit.errors import InputError
 
 _RADIOML_2018 = (
     "OOK 4ASK 8ASK BPSK QPSK 8PSK 16PSK 32PSK 16APSK 32APSK 64APSK 128APSK 16QAM 32QAM 64QAM 128QAM 256QAM "
@@ -30,10 +30,14 @@ _RADIOML_2018 = (
 def from_arrays(arrays: Arrays, options: DataOptions, stack: ExitStack, opener: Opener | None = None) -> Source:
     path = options.data
     is_single = options.sample_axis == "none" or opener in SINGLE_IMAGES
-    key, channels = choose_samples(arrays, options, path, least_axes=1 if is_single else 2)
+    known = (
+        None if is_single or options.data_key or options.labels or options.split else _only_labelled(arrays, options)
+    )
+    key, channels = choose_samples(arrays, options, path, least_axes=1 if is_single else 2, key=known)
     shape, stored = channels[0].shape, arrays[parts_of(arrays, key)[0]]
     columns = _beside(arrays, key)
-    given = label_file(options.labels, {shape[0], shape[-1], 1}, stack) if options.labels else None
+    beside = {name: columns[name] for name in reversed(related(columns, key))}
+    given = _label_file(options.labels, beside, {shape[0], shape[-1], 1}, stack) if options.labels else None
 
     def candidates(count: int) -> list[str]:
         if given is None:
@@ -51,10 +55,21 @@ def from_arrays(arrays: Arrays, options: DataOptions, stack: ExitStack, opener: 
     columns = {**(arrays if options.labels_key else {}), **columns, **(given or {})}
     if len(splits := names.splits_in(key)) == 1 and options.split:
         columns.setdefault("split", np.broadcast_to(np.array(splits.pop()), count))
-    source = Source(path, key, samples, columns, candidates(count), options.labels, arrays)
+    source = Source(path, key, samples, columns, candidates(count), options.labels, arrays, are_rows_adjacent=True)
     if set(arrays) == {"X", "Y", "Z"} and arrays["Y"].shape == (count, 24):
         return replace(source, columns={"snr": arrays["Z"], **columns}, usual_names=_RADIOML_2018.split())
     return source
+
+
+def _only_labelled(arrays: Arrays, options: DataOptions) -> str | None:
+    """Of several complex arrays, the only one that has labels: the others are coil maps, calibrations and the like."""
+    keys = dict.fromkeys(complex_keys(arrays, 2, options.complex_axis))
+    if options.complex_axis is None:
+        keys |= dict.fromkeys(complex_keys(arrays, 2, -1))
+    labels = [array for key, array in arrays.items() if len(keys) > 1 and names.names_labels(key) and key not in keys]
+    sizes = {key: arrays[parts_of(arrays, key)[0]].shape for key in keys}
+    fitting = [key for key in keys if any(max(array.shape) in sizes[key] for array in labels)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _beside(arrays: Arrays, data_key: str) -> Arrays:
@@ -89,19 +104,12 @@ def by_sample(array: Stored, axis: str, stored: Stored) -> Stored:
     return regrouped(samples, others if axis == "last" else others[::-1])
 
 
-def label_file(path: Path, counts: set[int], stack: ExitStack) -> Arrays:
-    """Its rows are in the order of the samples."""
+def _label_file(path: Path, columns: Arrays, counts: set[int], stack: ExitStack) -> Arrays:
+    """With its rows in the order of the samples, which come with these `columns`."""
     if not is_table(path):
         with reading(path):
             return stack.enter_context(opener_for(path, "label file")(path))
-    table = read_table(path, "label file", counts)
-    for key in filter(names.names_rows, table):
-        numbers = as_numbers(table[key])
-        if numbers is not None and (np.diff(np.sort(numbers)) == 1).all() and (np.diff(numbers) < 0).any():
-            raise InputError(
-                f"{path}: '{key}' numbers the rows out of order. If it counts the samples, sort the file by it; "
-                "if the rows are in the samples' order already, remove it."
-            )
+    table = in_sample_order(read_table(path, "label file", counts), columns, counts, path)
     return _as_one_hot(table) or table
 
 
