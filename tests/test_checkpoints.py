@@ -134,8 +134,16 @@ def test_a_tied_weight_cannot_take_two_values(run_lin):
     assert run_lin("--model", "tied.py:net").refuses("'direction' and 'twin' differ")
 
 
-def test_class_names_are_kept(net):
-    torch.save({"model": net.state_dict(), "class_to_idx": {"sea": 1, "ice": 2, "land": 0}}, "m.pt")
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"class_to_idx": {"sea": 1, "ice": 2, "land": 0}},
+        {"idx_to_class": {1: "sea", 2: "ice", 0: "land"}},
+        {"classes": np.array(["land", "sea", "ice"])},
+    ],
+)
+def test_class_names_are_kept(net, names):
+    torch.save({"model": net.state_dict(), **names}, "m.pt")
     assert load_model(ModelOptions(checkpoint="m.pt", model=MODEL[1])).class_names == ["land", "sea", "ice"]
 
 
@@ -166,10 +174,10 @@ def test_bad_arguments_are_named(net, run, call, words):
 
 def test_bare_weights_get_a_command_to_try(net, run, cli):
     Path("mine.py").write_text(Path(saved_networks.__file__).read_text())
-    ran = run("plain.pt")
+    ran = run("plain.pt", "--limit", 9)
     assert ran.refuses("complex-valued network of 1-D convolutions, with 1 input channel and 3 outputs")
     command = shlex.split(ran.stderr.partition("Try: cvaudit")[2].replace("width=?", "width=4"))
-    assert cli(*command, "--eps", "0").summary["clean_correct"] == 12
+    assert cli(*command, "--eps", "0").summary["clean_correct"] == 9
 
 
 def example(count):
@@ -298,6 +306,9 @@ def test_each_input_form_that_fits_is_shown_with_its_accuracy(run):
     assert ran.refuses("on 40 samples", "--input mag-phase (100.0%)", "--input re-im (")
     assert (ran.stderr.count("100.0%"), ran.stderr.count("%")) == (1, 2)
     assert run("m.pt", TRUST, "--input", "magnitude").refuses("--input mag-phase (100.0%)")
+    stored = dict(np.load("data.npz"))
+    np.savez("data.npz", x=stored["x"], y=(stored["y"] + 1) % 3)
+    assert run("m.pt", TRUST).refuses("mag-phase (0.0%)", "another order (--classes), mag-phase gets 100.0%")
     np.savez("data.npz", x=np.ones((4, 1, 5), np.complex64), y=[0, 1, 0, 1])
     assert run("m.pt", TRUST).refuses("m.pt", "data.npz", "No --input form", "(1, 5)")
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
@@ -27,6 +27,15 @@ def check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", name):
         raise ValueError("expected auto, cpu, cuda or cuda:N")
     return name
+
+
+def as_arguments(options: Mapping[str, object]) -> Iterator[str]:
+    """As they would be typed."""
+    for name, value in options.items():
+        if value is not False and value not in (None, []):
+            yield f"--{name.replace('_', '-')}"
+            if value is not True:
+                yield ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 Listed = BeforeValidator(_as_list)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from cvaudit.pickles import Sealed
@@ -67,12 +68,13 @@ def under(prefix: str, weights: Weights) -> Weights:
 
 
 def class_names_in(content: object) -> list[str] | None:
-    """As training scripts keep them: a list, or torchvision's dictionary of numbers."""
+    """As training scripts keep them: a list, or a dictionary between names and numbers."""
     entries = content if isinstance(content, Mapping) else _attributes(content)
-    for key in ("class_names", "classes", "class_to_idx"):
+    for key in ("class_names", "classes", "class_to_idx", "idx_to_class"):
         names = entries.get(key)
+        names = names.tolist() if isinstance(names, np.ndarray) else names
         if isinstance(names, Mapping):
-            by_number = {number: name for name, number in names.items() if isinstance(number, int)}
+            by_number = {number: name for name, number in names.items() if isinstance(number, int)} or names
             names = [by_number.get(number) for number in range(len(names))]
         if isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names):
             return [str(name) for name in names]

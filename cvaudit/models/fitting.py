@@ -23,6 +23,7 @@ Draw = Callable[[int], tuple[Tensor, Tensor]]
 
 _MOST_SAMPLES, _MOST_ELEMENTS, _BATCH_SIZE = 256, 2**23, 16
 """For comparing input forms."""
+_FAR_BETTER = 0.2
 
 
 class _Unfit(Exception):
@@ -119,7 +120,7 @@ def _explain(
     if not isinstance(refusal, ModelFailure | ChannelMismatch):
         return str(refusal)
     remarks = [f"With another channel axis, it ran. {other}" for other in others if type(other) is InputError]
-    findings: list[str] = []
+    answers: dict[InputForm, Tensor] = {}
     seen: list[Tensor] = []
     for form in [form for form in InputForm if form != settings.input]:
         try:
@@ -131,13 +132,29 @@ def _explain(
             remarks += [f"With --input {form}, it ran. {error}" for error in ran]
             continue
         if form != InputForm.INTERLEAVED or not any(torch.equal(table, other) for other in seen):
-            correct = as_logits(kind_of(table), torch.clone)(table).argmax(1) == labels
-            findings.append(f"--input {form} ({correct.float().mean():.1%})")
+            answers[form] = as_logits(kind_of(table), torch.clone)(table).argmax(1).cpu()
         seen.append(table)
-    if findings:
-        choices = f"These fit, with their clean accuracy on {len(labels)} samples: {', '.join(findings)}."
-        return f"{refusal} Name the input form that it was trained on. {choices}"
+    if answers:
+        return f"{refusal} Name the input form that it was trained on. {_accuracies(answers, labels.cpu())}"
     shape = tuple(samples.shape[1:])
     advice = f"No --input form makes samples shaped {shape} fit. Check that this is the model's data, and its size."
     advice += " If the channels come last, add --channels-last." * (len(shape) > 1 and shape[-1] < shape[0])
     return f"{refusal} {remarks[0] if remarks else advice}"
+
+
+def _accuracies(answers: dict[InputForm, Tensor], labels: Tensor) -> str:
+    """A wrong order of the classes would make the right form look the worst."""
+    shares = {form: float((answer == labels).float().mean()) for form, answer in answers.items()}
+    findings = ", ".join(f"--input {form} ({share:.1%})" for form, share in shares.items())
+    best, form = max((_accuracy_in_best_order(answer, labels), form) for form, answer in answers.items())
+    aside = f" With the classes in another order (--classes), {form} gets {best:.1%}."
+    is_far_better = best > max(shares.values()) + _FAR_BETTER
+    return f"These fit, with their clean accuracy on {len(labels)} samples: {findings}.{aside * is_far_better}"
+
+
+def _accuracy_in_best_order(answers: Tensor, labels: Tensor) -> float:
+    from scipy.optimize import linear_sum_assignment
+
+    one, other = ((each.unique()[:, None] == each).float() for each in (answers, labels))
+    counts = (one @ other.T).numpy()
+    return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))

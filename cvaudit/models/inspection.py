@@ -59,7 +59,7 @@ def _describe_set(
     yield "Layers", _some(list(dict.fromkeys(key.partition(".")[0] for key in weights)))
     if not is_described:
         yield "Looks like", looks_like(weights)
-    command = _run(path) if is_described or is_module(value) else command_to_try(path, weights)
+    command = _run(path) if is_described or is_module(value) else command_to_try(path, weights, {})
     choice = f" --weights-key {shlex.quote(name)}" if is_one_of_several else ""
     yield "Try", f"{command}{choice}{' --trust-checkpoint' if is_module(value) else ''}"
 

@@ -63,7 +63,8 @@ def _network(checkpoint: Checkpoint, factory: Factory | None, options: ModelOpti
     elif checkpoint.description is not None:
         network = checkpoint.description.build()
     else:
-        command = command_to_try(options.checkpoint, checkpoint.weights, getattr(options, "data", "DATA"))
+        given = options.model_dump(mode="json", exclude={"checkpoint"}, exclude_defaults=True)
+        command = command_to_try(options.checkpoint, checkpoint.weights, given)
         raise InputError(
             f"{options.checkpoint}: this holds weights, but not the network that they belong to. They look like "
             f"{looks_like(checkpoint.weights)}. Name the class or function that builds it with --model FILE.py:NAME. "

@@ -3,7 +3,7 @@
 import ast
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from itertools import islice, pairwise
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from cvaudit.config.options import as_arguments
 from cvaudit.models.contents import Weights
 
 _MOST_FILES, _LARGEST_FILE = 200, 2**20
@@ -68,9 +69,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def command_to_try(path: Path, weights: Weights, data: object = "DATA") -> str:
+def command_to_try(path: Path, weights: Weights, given: Mapping[str, object]) -> str:
+    """`given` are the options that the user gave, which it keeps."""
     model = next(_classes_with_layers(weights, path), None) or _in_a_library(weights) or "FILE.py:NAME"
-    return shlex.join(["cvaudit", "run", str(path), "--data", str(data), "--model", model])
+    return shlex.join(["cvaudit", "run", str(path), *as_arguments({"data": "DATA", **given, "model": model})])
 
 
 def files_defining(name: str, path: Path) -> list[str]:

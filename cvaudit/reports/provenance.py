@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from cvaudit.config.options import as_arguments
 from cvaudit.reports.blocks import Cell, Facts
 from cvaudit.reports.wording import counted
 from cvaudit.results.summary import Summary
@@ -14,6 +15,7 @@ def provenance(summary: Summary) -> Facts:
     settings, model, data = summary.settings, summary.model, summary.data
     shape = "x".join(map(str, data.sample_shape))
     cost = f"{summary.gradients:,} gradients, {summary.forward_passes:,} forward passes"
+    options = {name: value for name, value in settings.items() if name not in _SHOWN_APART}
     items = {
         "Checkpoint": Cell(str(settings.get("checkpoint")), f"sha256 {model.checkpoint_sha256}"),
         "Model code": Cell(
@@ -24,7 +26,7 @@ def provenance(summary: Summary) -> Facts:
         "Samples": Cell(f"{counted(summary.samples, 'sample')} of shape {shape}, RMS {data.rms:.4g}"),
         "Groups": Cell(data.groups_key or ""),
         "Preprocessing": Cell(", ".join(data.preprocessing)),
-        "Options": Cell(shlex.join(_options(summary))),
+        "Options": Cell(shlex.join(as_arguments(options))),
         "Run": Cell(f"{summary.seconds:,} s on {summary.device}", cost),
         "Versions": Cell(", ".join(f"{name} {version}" for name, version in summary.versions.items())),
         "Audit id": Cell(summary.audit_id),
@@ -44,11 +46,3 @@ def method_notes(summary: Summary) -> Iterator[str]:
         yield f"Gradients came from {guide}: {steering.reason}."
     for degrees in summary.model.branch_cuts:
         yield f"The output jumps where the phase wraps at {degrees} degrees; the search uses that."
-
-
-def _options(summary: Summary) -> Iterator[str]:
-    for name, value in summary.settings.items():
-        if name not in _SHOWN_APART and value is not False and value not in (None, []):
-            yield f"--{name.replace('_', '-')}"
-            if value is not True:
-                yield ",".join(map(str, value)) if isinstance(value, list) else str(value)
