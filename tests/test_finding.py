@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unicodedata import normalize
 
 import h5py
 import numpy as np
@@ -140,3 +141,8 @@ def test_scattered_samples_are_read_as_stored(size):
     with open_dataset(DataOptions(data="d.h5")) as dataset:
         chosen = dataset.subset(size, seed=0)
         assert np.array_equal(chosen.read(slice(None), np.complex64), signals[chosen.ids])
+
+
+def test_an_accent_is_the_same_however_it_is_stored():
+    np.savez("d.npz", x=X, y=[normalize("NFD" if row % 2 else "NFC", NAMED[row]) for row in ROWS])
+    assert found().class_names == NAMES

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ def number_classes(
     order = naming.given or naming.of_model or naming.stored
     if not is_text(values):
         return _from_numbers(class_numbers(values, base, where, name_of), naming, where, name_of)
-    texts = as_text(values)
+    texts = [normalize("NFC", text) for text in as_text(values)]  # macOS stores accents apart from their letters
     if "" in texts:
         raise InputError(f"{where} is empty for {name_of(texts.index(''))}. Label it, or leave it out with --where.")
     found = sorted(set(texts))
