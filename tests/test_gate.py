@@ -15,7 +15,7 @@ import torch
 import yaml
 from conftest import NETWORKS
 from networks import LIN_LABELS, LIN_SAMPLES, Lin, random_problem
-from summaries import save
+from summaries import curve, save
 
 ROWS = {("phase", 1e-3): "rrrrrrrrrw", ("phase", 2): "rrrrrrrrbw", ("phase:fgsm", 1e-3): "rrrrrrrrrw"}
 LABELS = [0] * 8 + [1] * 2
@@ -241,3 +241,13 @@ def test_the_manuals_policy_and_ci_commands_work(cli):
         assert written in pipeline
         assert Path(written).exists()
         shutil.rmtree("audit")
+
+
+def test_a_summary_may_have_a_bom_but_no_version_before_the_first(cli):
+    path = Path("a/summary.json")
+    save("a", curve("phase", [4] * 10))
+    Path("p.yaml").write_text("rules: [{attack: phase, eps: 1, min: 0.5}]")
+    path.write_text(path.read_text(), "utf-8-sig")
+    assert cli("gate", path, "--policy", "p.yaml").code == 0
+    path.write_bytes(path.read_bytes().replace(b'"schema_version": 1', b'"schema_version": 0'))
+    assert cli("gate", path, "--policy", "p.yaml").refuses("schema_version")

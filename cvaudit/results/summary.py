@@ -1,10 +1,11 @@
 """`summary.json`: the record of an audit. Every report renders it, and every later release must open it."""
 
+from codecs import BOM_UTF8
 from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, JsonValue, PositiveInt, ValidationError
 
 from cvaudit.errors import InputError
 from cvaudit.files import replacing, require_file
@@ -148,7 +149,7 @@ class Summary(_Record):
 
 
 class _Version(BaseModel):
-    schema_version: int
+    schema_version: PositiveInt
 
 
 def write_summary(summary: Summary, path: Path) -> None:
@@ -160,7 +161,7 @@ def write_summary(summary: Summary, path: Path) -> None:
 
 def read_summary(path: Path) -> Summary:
     require_file(path, "summary")
-    text = path.read_bytes()
+    text = path.read_bytes().removeprefix(BOM_UTF8)
     try:
         if (version := _Version.model_validate_json(text).schema_version) > SCHEMA_VERSION:
             raise InputError(f"{path}: this summary has schema version {version}, from a newer cvaudit. Upgrade it.")
