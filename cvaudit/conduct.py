@@ -38,11 +38,12 @@ def conduct(
         except InputError:  # an audit that the gate refuses is still worth keeping
             _write(summary, job.path, with_reports)
             raise
-        _write(summary, job.path, with_reports)
-    return Audit(job.path, Metrics(summary))
+        return _write(summary, job.path, with_reports)
 
 
-def _write(summary: Summary, path: Path, with_reports: bool) -> None:
+def _write(summary: Summary, path: Path, with_reports: bool) -> Audit:
     write_summary(summary, path)
+    audit = Audit(path, Metrics(summary))
     if with_reports:
-        write_reports(summary, path.parent)
+        write_reports(audit.metrics, path.parent)
+    return audit

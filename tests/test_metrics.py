@@ -9,7 +9,7 @@ from scipy.stats import binomtest, mannwhitneyu
 from summaries import curve, summary_of
 
 from cvaudit.config.policy import Metric
-from cvaudit.results.intervals import paired_intervals
+from cvaudit.results.intervals import intervals, paired_intervals
 from cvaudit.results.metrics import CLEAN, Metrics
 
 
@@ -108,3 +108,13 @@ def test_intervals_cover_the_truth(trials, groups, size, positive_groups, share,
         print(f"Coverage from {coverage.min():.1%} to {coverage.max():.1%}")
         assert (coverage > 0.95 - 0.01 - 2 * np.sqrt(0.95 * 0.05 / trials)).all(), coverage
     assert np.ptp(np.array(single)[:, 0], axis=1).mean() < widest  # covering everything would be easy
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(300) // 40])
+def test_counting_like_samples_once_changes_no_interval(groups):
+    generator = np.random.default_rng(0)
+    levels = {("phase", eps): "".join(generator.choice(list("rrrrrrrrrrrrb"), 280)) + "w" * 20 for eps in range(1, 71)}
+    metrics = Metrics(summary_of(levels, labels=generator.choice(3, 300, p=[0.7, 0.2, 0.1]), groups=groups))
+    rows = range(-1, 70)
+    for metric in set(Metric) - {Metric.AUROC}:
+        assert np.allclose(metrics.estimates(metric, rows, 1), intervals(metrics.read(metric, rows, 1)))

@@ -61,6 +61,21 @@ def test_the_sheets_hold_the_figures(cli):
     assert samples == [("", "rr"), ("2.0", "rb"), ("2.0", "rb"), ("", "??"), ("", "ww")]
 
 
+def test_the_sheet_of_samples_has_every_number_as_it_is(cli):
+    labels = np.arange(20_000) % 12
+    path = save(
+        "out", {("phase", 1): "w" + "r" * 19_999}, labels, names=[f"é,{n}" for n in range(12)], groups=labels * 91
+    )
+    summary = json.loads(Path(path).read_text())
+    summary["per_sample"]["prediction"][0] = -1
+    Path(path).write_text(json.dumps(summary))
+    cli("report", "out")
+    rows = sheet("out/samples.csv")
+    for column in ("id", "group", "label", "prediction"):
+        assert [row[column] for row in rows] == list(map(str, summary["per_sample"][column]))
+    assert rows[-1]["class"] == "é,7"
+
+
 @pytest.mark.parametrize("letters", ["w", "r", "b", "?", "wwww"])
 @pytest.mark.parametrize("eps", [0, 1e-30])
 def test_degenerate_audits_have_reports(cli, letters, eps):

@@ -59,7 +59,7 @@ class Report(Summary):
             if path.exists() and read_summary(path).audit_id != self.audit_id:
                 raise InputError(f"{path} is another audit's. Choose another folder, or overwrite=True.")
         write_summary(self, path)
-        write_reports(self, path.parent)
+        write_reports(Metrics(self), path.parent)
         return path
 
     def _row(self, attack: str, eps: float | None) -> int:
@@ -71,12 +71,12 @@ class Report(Summary):
         raise InputError(f"{attack} was not run at eps {eps}." + f" It was at {listed(list(rows))}." * bool(rows))
 
     def __rich__(self) -> RenderableType:
-        return render(self)
+        return render(Metrics(self))
 
     def __repr__(self) -> str:
         console = Console(width=80, color_system=None, force_jupyter=False)
         with console.capture() as captured:
-            console.print(render(self))
+            console.print(self)
         return "\n".join(map(str.rstrip, captured.get().splitlines()))
 
     __str__ = __repr__

@@ -34,5 +34,5 @@ def report(
         )
     if not overwrite:
         require_replaceable(folder)
-    write_reports(audit.summary, folder)
-    show(render(audit.summary), f"Report: {folder / PAGE_NAME}")
+    write_reports(audit.metrics, folder)
+    show(render(audit.metrics), f"Report: {folder / PAGE_NAME}")

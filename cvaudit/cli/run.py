@@ -56,9 +56,9 @@ def _report(audit: "Audit") -> ExitCode:
     from cvaudit.reports.terminal import render
     from cvaudit.results.gate import exit_code_of
 
-    summary, code = audit.summary, exit_code_of(audit.summary)
+    code = exit_code_of(audit.summary)
     if is_launched():  # torchrun turns every code but 0 into 1
         with replacing(audit.path.with_name(EXIT_CODE_NAME)) as scratch:
             scratch.write_text(f"{code:d}\n")
-    show(render(summary), f"Wrote {audit.path}", f"Report: {audit.path.with_name(PAGE_NAME)}")
+    show(render(audit.metrics), f"Wrote {audit.path}", f"Report: {audit.path.with_name(PAGE_NAME)}")
     return code

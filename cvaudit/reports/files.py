@@ -1,6 +1,6 @@
 """Writing the reports of an audit or a comparison into a folder, without ever replacing a user's own file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cvaudit.errors import InputError
@@ -14,12 +14,12 @@ from cvaudit.reports.figure import arrange
 from cvaudit.reports.gate import gate_page
 from cvaudit.reports.junit import junit
 from cvaudit.reports.markdown import markdown
+from cvaudit.reports.samples import samples_csv
 from cvaudit.reports.templating import fill
 from cvaudit.reports.text import MARK
 from cvaudit.results.compare import Comparison
 from cvaudit.results.gallery import GALLERY_NAME, read_gallery
 from cvaudit.results.metrics import Metrics
-from cvaudit.results.summary import Summary
 
 PAGE_NAME = "report.html"
 _COMMON_NAMES = (PAGE_NAME, "report.md", "results.csv", "curves.svg")
@@ -28,15 +28,15 @@ REPORT_NAMES = (*_COMMON_NAMES, "classes.csv", "samples.csv", "gallery.svg", "ga
 COMPARISON_NAMES = (*_COMMON_NAMES, "differences.csv", "normalised.svg", "auroc.svg", "differences.svg")
 
 
-def write_reports(summary: Summary, folder: Path) -> None:
+def write_reports(metrics: Metrics, folder: Path) -> None:
     """The gallery comes from the folder, if the audit asked for one. Earlier reports that no longer apply go."""
-    metrics, has_gallery = Metrics(summary), summary.settings.get("gallery")
+    summary, has_gallery = metrics.summary, metrics.summary.settings.get("gallery")
     gallery = [_gallery("The most fragile samples", "gallery.svg", metrics, folder)] if has_gallery else []
-    contents: dict[str, str | sheets.Sheet] = {
+    contents: dict[str, Iterable[str]] = {
         **_page_files(audit_page(metrics, audit_curves(metrics), gallery)),
-        "results.csv": sheets.results_sheet(metrics),
-        "classes.csv": sheets.classes_sheet(metrics),
-        "samples.csv": sheets.samples_sheet(metrics),
+        "results.csv": sheets.as_csv(sheets.results_sheet(metrics)),
+        "classes.csv": sheets.as_csv(sheets.classes_sheet(metrics)),
+        "samples.csv": samples_csv(metrics),
     }
     if summary.gate:
         contents["gate.md"] = markdown(gate_page(audit_title(summary), summary.gate))
@@ -52,7 +52,13 @@ def write_comparison_reports(comparison: Comparison, folder: Path, with_gallerie
     ]
     tables = {"results.csv": sheets.models_sheet(comparison), "differences.csv": sheets.differences_sheet(comparison)}
     remove_reports(folder, COMPARISON_NAMES)
-    _write(folder, {**_page_files(comparison_page(comparison, galleries)), **tables})
+    _write(
+        folder,
+        {
+            **_page_files(comparison_page(comparison, galleries)),
+            **{name: sheets.as_csv(sheet) for name, sheet in tables.items()},
+        },
+    )
 
 
 def require_replaceable(folder: Path, names: tuple[str, ...] = REPORT_NAMES) -> None:
@@ -99,10 +105,8 @@ def _page_files(page: Page) -> dict[str, str]:
     return files | {"report.md": markdown(page), PAGE_NAME: fill("report.html", page=page)}
 
 
-def _write(folder: Path, contents: Mapping[str, str | sheets.Sheet]) -> None:
+def _write(folder: Path, contents: Mapping[str, Iterable[str]]) -> None:
+    """Each content is a text, or its parts."""
     for name, content in contents.items():
         with replacing(folder / name) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            if isinstance(content, str):
-                file.write(content)
-            else:
-                sheets.write_sheet(file, content)
+            file.writelines([content] if isinstance(content, str) else content)

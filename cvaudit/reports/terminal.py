@@ -12,7 +12,6 @@ from cvaudit.reports.audit import audit_digest
 from cvaudit.reports.blocks import Block, Cell, Facts, Note, Table
 from cvaudit.reports.text import printable, shortened
 from cvaudit.results.metrics import Metrics
-from cvaudit.results.summary import Summary
 
 _COLUMNS, _LONGEST_HEADING = 80, 24
 _STYLES = {
@@ -25,8 +24,8 @@ _STYLES = {
 }
 
 
-def render(summary: Summary) -> Group:
-    return render_blocks(audit_digest(Metrics(summary)))
+def render(metrics: Metrics) -> Group:
+    return render_blocks(audit_digest(metrics))
 
 
 def render_blocks(blocks: Iterable[Block]) -> Group:

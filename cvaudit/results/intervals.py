@@ -30,15 +30,17 @@ class Reading:
     """(rows, units): how far the figure moves, to first order, if a unit is counted twice."""
     weights: Floats
     """(units,): how far the figure moves between a unit that survives throughout and one that fails throughout."""
+    copies: Floats
+    """(units,): how many equal units each stands for."""
     grain: float
     """The largest such weight of something whose variation cannot be seen: a sample, or a class within one group."""
 
 
 def intervals(reading: Reading) -> list[Estimate]:
     """Without groups, a plain share gets exactly the interval of Clopper and Pearson."""
-    values, weights = reading.values, reading.weights
-    variance = _jackknife(reading.pulls, weights) * (1 - 1 / np.count_nonzero(weights))
-    unseen = max(reading.grain, float((weights**2).sum() / weights.sum()))  # the unit of a typical sample
+    values, weights, copies = reading.values, reading.weights, reading.copies
+    variance = _jackknife(reading.pulls, weights, copies) * (1 - 1 / copies[weights > 0].sum())
+    unseen = max(reading.grain, float(np.average(weights, weights=weights * copies)))  # the unit of a typical sample
     low, high = _lower_end(values, variance, unseen), 1 - _lower_end(1 - values, variance, unseen)
     return _estimates(values, np.minimum(low, values), np.maximum(high, values))
 
@@ -55,7 +57,7 @@ def paired_intervals(one: Reading, other: Reading, comparisons: int) -> list[Est
     units = weights.sum() ** 2 / (weights**2).sum()  # Kish's effective number
     if units < 1.01:
         return _estimates(values, np.full_like(values, -1), np.ones_like(values))
-    variance = _jackknife(one.pulls - other.pulls, weights) + grain**2
+    variance = _jackknife(one.pulls - other.pulls, weights, one.copies) + grain**2
     reach = grain - stdtrit(units - 1, ALPHA / 2 / comparisons) * np.sqrt(variance)
     return _estimates(values, np.maximum(values - reach, -1), np.minimum(values + reach, 1))
 
@@ -73,10 +75,10 @@ def _lower_end(values: Floats, variance: Floats, unseen: float) -> Floats:
     return np.where(values > 0, betaincinv(mean * size, (1 - mean) * size, ALPHA / 2), 0)
 
 
-def _jackknife(pulls: Floats, weights: Floats) -> Floats:
+def _jackknife(pulls: Floats, weights: Floats, copies: Floats) -> Floats:
     """The variance, from leaving out each unit. A large one draws the figure towards itself, which hides its pull."""
-    moves = pulls / np.maximum(1 - weights / weights.sum(), 1e-6)
-    variance: Floats = np.einsum("ru,ru->r", moves, moves) * (1 - 1 / np.count_nonzero(weights))
+    moves = pulls / np.maximum(1 - weights / (weights * copies).sum(), 1e-6)
+    variance: Floats = np.einsum("ru,ru,u->r", moves, moves, copies) * (1 - 1 / copies[weights > 0].sum())
     return variance
 
 
