@@ -74,8 +74,19 @@ def test_the_model_and_global_state_are_left_as_found(context):
     assert (report.per_sample, survivors.sum()) == (expected.per_sample, expected.results[0].robust)
 
 
+def test_a_callers_reduced_precision_is_turned_off_and_back_on():
+    seen = set()
+    network = Lin(before=lambda z: seen.add(torch.get_float32_matmul_precision()) or z)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        cvaudit.audit(network, LIN_SAMPLES, LIN_LABELS)
+        assert (seen, torch.get_float32_matmul_precision()) == ({"highest"}, "medium")
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_a_report_shows_itself_and_saves_what_the_gate_reads(cli):
-    report = cvaudit.audit(Lin(), LIN_SAMPLES, LIN_LABELS, eps=np.array([0.1, 0.4]), class_names=["<b>", "other"])
+    report = cvaudit.audit(Lin(), LIN_SAMPLES, LIN_LABELS, eps=torch.tensor([0.1, 0.4]), class_names=np.array(["<b>", "a"]))
     assert (report.figure().value, report.figure("phase", 0.4).value, report.exit_code) == (1, 0, 0)
     assert report.figure("magnitude", 0.4, "recall", label=0).low < 1
     assert ("<table" in report._repr_html_(), "<b>" in report._repr_html_()) == (True, False)

@@ -145,12 +145,22 @@ def test_nothing_changed_is_resumed(cli, broken_off, audited, monkeypatch, chang
     assert (cli(*COMMAND, "--config", "c.yaml", "--overwrite").code, audited[:2]) == (0, [0, 10])
 
 
+def test_another_checkouts_code_is_not_taken_for_the_same(cli, broken_off, monkeypatch):
+    Path("elsewhere").mkdir()
+    Path("elsewhere/slow.py").write_text(Path("slow.py").read_text())
+    Path("elsewhere/knob.py").write_text("GAIN = 1.0")
+    monkeypatch.delitem(sys.modules, "knob")
+    assert cli(*COMMAND, "--model", "elsewhere/slow.py:build").refuses("knob.py has changed")
+
+
 def test_a_finished_audit_is_run_again_only_if_asked(cli, unbroken, audited):
     assert (outcome(cli(*COMMAND, "--out", "unbroken").summary), audited) == (unbroken, [])
     for option in ("--eager", "--overwrite", "--save-examples"):
         assert (outcome(cli(*COMMAND, "--out", "unbroken", option).summary), audited[0]) == (unbroken, 0)
         audited.clear()
+    assert (cli(*COMMAND, "--out", "unbroken", "--save-examples").code, audited) == (0, [])
     assert cli("verify", "unbroken").code == 0
+    assert not any(entry.examples for entry in Journal.open(Path("unbroken")).entries())
 
 
 def test_data_that_a_glimpse_cannot_tell_apart_gets_its_own_folder(cli, unbroken):

@@ -19,7 +19,7 @@ from cvaudit.choices import NOISE
 from cvaudit.config.audit import Settings
 from cvaudit.errors import InputError
 from cvaudit.models.classifier import Classifier, Function, Workload, is_correct
-from cvaudit.models.device import differentiable, full_precision, plain_autograd
+from cvaudit.models.device import differentiable, full_precision, plain_autograd, weight_dtype
 from cvaudit.models.fitting import fit_to_data
 from cvaudit.models.modes import evaluating
 from cvaudit.models.outputs import as_logits
@@ -69,7 +69,10 @@ class Attack:
             x, labels = x.detach().resolve_conj().clone(), torch.as_tensor(y, device=x.device).flatten().clone()
             if len(labels) != len(x) or (labels != labels.long()).any():
                 raise InputError(f"y must hold one class number for each of the {len(x)} samples.")
-            return self._attacked(x, labels.long()).reshape(x.shape) if self.eps and len(x) else x
+            if not (self.eps and len(x)):
+                return x
+            precision = torch.complex128 if weight_dtype(self.model) == torch.float64 else torch.complex64
+            return self._attacked(x.to(precision), labels.long()).reshape(x.shape).to(x.dtype)
 
     def __repr__(self) -> str:
         return f"Attack({type(self.model).__name__}, '{self._attack}', eps={self.eps:g})"
@@ -89,7 +92,7 @@ class Attack:
             method = paper_methods(settings.steps, settings.alpha, settings.beta)[attack.method]
             return geometry.to_input(PaperAttacks(classifier, targets).run(threat, method, self.eps).point)
         if len(rows := is_correct(classifier.logits(targets.clean), labels).nonzero()[:, 0]):
-            cuts = [] if geometry.in_kspace or attack.unit != "data" else branch_cuts(logits, flat[:_EXAMPLES])
+            cuts = branch_cuts(logits, flat[:_EXAMPLES])
             found = self._searched(classifier, targets[rows], threat, geometry, cuts)
             flat[rows] = geometry.to_input(found)
         return flat
@@ -99,12 +102,12 @@ class Attack:
     ) -> Tensor:
         budget, unbroken = BUDGETS[self._settings.effort], torch.ones_like(targets.labels)
         if issubclass(threat, PhaseField):
-            return next(Scan(classifier, targets, threat, budget).ascend([self.eps], unbroken))[1].point
+            return next(Scan(classifier, targets, threat, budget, bool(cuts)).ascend([self.eps], unbroken))[1].point
         rivals = find_rivals(classifier, targets, budget.rivals, self.eps)
-        search = Search(classifier, targets, rivals, threat, [self.eps], [CUTS[cut] for cut in cuts])
+        search = Search(classifier, targets, rivals, threat, [self.eps], [CUTS[cut] for cut in cuts], geometry)
         found = search.begin(unbroken)
         search.improve(found, unbroken.nonzero()[:, 0], budget)
-        Backstop(search, found, budget, geometry.shape).run()
+        Backstop(search, found, budget).run()
         return torch.where(found.level[:, None] == 0, found.adversarial, found.nearest)
 
     @torch.no_grad()

@@ -66,12 +66,13 @@ def audit(
         raise InputError(f"`{unfit[0]}` needs a checkpoint on disk. Save the model, and use `cvaudit run`.")
     if options.get("gallery") and out is None:
         raise InputError("The gallery is part of the report files. Give `out`.")
+    names = None if class_names is None else [str(name) for name in class_names]
     is_stored, home = isinstance(data, str | PathLike), home_of(model)
     given = {
         "checkpoint": type(model).__name__,
         "data": data if is_stored else type(data).__name__,
         "labels": labels if is_stored else None,
-        "classes": class_names if is_stored else None,
+        "classes": names if is_stored else None,
         "device": str(device or home) if device or home.type == "cuda" else None,
         **{"attacks": attacks, "eps": eps, "angles": angles, "out": out},
     }
@@ -81,12 +82,12 @@ def audit(
     with ExitStack() as stack:
         stack.enter_context(plain_autograd())
         if is_stored:
-            dataset = stack.enter_context(open_dataset(settings, class_names))
+            dataset = stack.enter_context(open_dataset(settings, names))
         else:
-            dataset = dataset_from(data, labels, groups, class_names, options=settings)
+            dataset = dataset_from(data, labels, groups, names, options=settings)
         identity = weights_sha256(model)
         network = stack.enter_context(borrowed(model, choose_device(settings.device)))
-        live = Live(LoadedModel(network, identity, None, [*class_names] if class_names else None), dataset)
+        live = Live(LoadedModel(network, identity, None, names), dataset)
         scratch = None if settings.out else Path(stack.enter_context(TemporaryDirectory(prefix="cvaudit-")))
         advance = stack.enter_context(progress_bar("Auditing")) if progress else lambda _: None
         placed = settings.model_copy(update={"out": settings.out or scratch})

@@ -32,8 +32,6 @@ class Backstop:
     search: Search
     findings: Findings
     budget: Budget
-    shape: tuple[int, ...]
-    """Of one sample."""
 
     def run(self) -> bool:
         """Returns whether gradients deserve trust.
@@ -108,7 +106,7 @@ class Backstop:
         region = search.region(rows, self._top(rows))
         start = region.project(region.locate(origin))
         progress = search.progress(rows, start)
-        squares = Squares(progress, self.shape, search.targets.seed, steps, widest, patience)
+        squares = Squares(progress, search.geometry.shape, search.targets.seed, steps, widest, patience)
         with torch.no_grad():
             ascent = Climb(search.classifier, region, search.targets.labels[rows], start, squares).finish()
         return ascent, progress.reached.amax(1)

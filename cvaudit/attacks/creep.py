@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from cvaudit.attacks.duel import STILL
 from cvaudit.attacks.effort import Budget
 from cvaudit.attacks.loop import Iterate
 from cvaudit.attacks.progress import Progress
@@ -43,4 +44,4 @@ class Creep:
 
         hope = self._progress.reached[rows] + 3 * self._patience * headroom * (8 * share / longest).clamp(max=1)
         offset = torch.lerp(self._progress.nearest[rows], goal, share.to(goal.dtype))
-        return region.project(offset), ((hope >= 1) & (share >= _SHORTEST) & (headroom > 0))[:, 0]
+        return region.project(offset), ((hope >= 1) & (share >= _SHORTEST) & (headroom > STILL))[:, 0]

@@ -6,13 +6,14 @@ that can reach the cut, the highest and the lowest angle both lie right beside i
 """
 
 from cmath import exp
+from math import tau
 
 import torch
 from torch import Tensor
 
 from cvaudit.attacks.loop import Iterate, Optimizer
-from cvaudit.threats import Region
-from cvaudit.threats.interface import turning_slope
+from cvaudit.threats import Geometry, Region
+from cvaudit.threats.interface import LONGEST_TURN, turning_slope
 
 CUTS = {180: -1 + 0j, 0: 1 + 0j}
 """Where angles wrap, by their degrees: (-pi, pi] and [0, 2 pi)."""
@@ -54,3 +55,31 @@ class Snapping:
         landing = region.place(candidate) * self._cut.conjugate()
         arrived = (landing.imag * turning.sign() < 0) & (landing.imag.abs() < 10 * _CLEARANCE * landing.real)
         return torch.where(arrived, candidate, offset)
+
+
+class Blurring:
+    """Another optimiser's steps, along a gradient to which the jump is a steep slope.
+
+    This is for k-space, where no step can place one element of the image. The slope narrows as the steps shrink.
+    """
+
+    def __init__(self, inner: Optimizer, cut: complex, geometry: Geometry) -> None:
+        self.steps = inner.steps
+        self._inner, self._cut, self._geometry = inner, cut, geometry
+
+    def first(self, rows: Tensor, region: Region, offset: Tensor, gradient: Tensor) -> Tensor:
+        return region.best(self._blurred(region.clean, gradient, region.eps))
+
+    def loss_weights(self, iterate: Iterate) -> Tensor | None:
+        return self._inner.loss_weights(iterate)
+
+    def move(self, iterate: Iterate, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        reach = iterate.region.eps * (1 - 0.75 * iterate.step[:, None] / (self.steps + 1))
+        return self._inner.move(iterate, self._blurred(iterate.point, gradient, reach))
+
+    def _blurred(self, point: Tensor, gradient: Tensor, reach: Tensor) -> Tensor:
+        image, slope = self._geometry.to_input(point), self._geometry.to_input(gradient)  # the transform is unitary
+        width = (reach / image.abs()).clamp(max=LONGEST_TURN)
+        crossed = ((image * self._cut.conjugate()).angle() / width).sigmoid()
+        jump = -tau * crossed * (1 - crossed) / width * turning_slope(image, slope)
+        return gradient + self._geometry.transform((1j * jump / image.conj()).nan_to_num(0, 0, 0))

@@ -8,7 +8,7 @@ from math import inf
 import torch
 from torch import Tensor
 
-from cvaudit.attacks.cuts import Snapping
+from cvaudit.attacks.cuts import Blurring, Snapping
 from cvaudit.attacks.duel import Duel
 from cvaudit.attacks.effort import Budget
 from cvaudit.attacks.loop import Ascent, Climb
@@ -17,7 +17,7 @@ from cvaudit.attacks.progress import Progress
 from cvaudit.attacks.rivals import Rivals
 from cvaudit.attacks.targets import Targets
 from cvaudit.models.classifier import Classifier
-from cvaudit.threats import Region
+from cvaudit.threats import Geometry, Region
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,12 @@ class Search:
     eps: Sequence[float]
     cuts: Sequence[complex]
     """The branch cuts at which the model's output jumps."""
+    geometry: Geometry
 
     @property
     def sweeps(self) -> list[complex | None]:
         """A jump may be a small part of what the model reads, so the search without a cut always runs too."""
-        return [*self.cuts, None] if self.threat.changes_phase else [None]
+        return [*self.cuts, None] if self.threat.changes_phase or self.geometry.in_kspace else [None]
 
     def begin(self, known_level: Tensor) -> Findings:
         """What is known before any attempt, given the levels that are known to break."""
@@ -124,8 +125,12 @@ class _Arena:
         region = search.region(everyone, torch.zeros_like(everyone))
         start = region.locate(region.clean).contiguous()
         self._duel = Duel(budget, search.progress(everyone, start))
-        self._snapping = None if cut is None else Snapping(self._duel, cut, targets.clean)
-        self.climb = Climb(search.classifier, region, targets.labels, start, self._snapping or self._duel)
+        self._across: Snapping | Blurring | None = None
+        if cut is not None and search.geometry.in_kspace:
+            self._across = Blurring(self._duel, cut, search.geometry)
+        elif cut is not None:
+            self._across = Snapping(self._duel, cut, targets.clean)
+        self.climb = Climb(search.classifier, region, targets.labels, start, self._across or self._duel)
         self._tensor = everyone.new_tensor
 
     def begin(self, attempts: dict[int, Attempt]) -> None:
@@ -141,7 +146,7 @@ class _Arena:
             slope[random], forecast[random] = 0, torch.nan
         self._duel.aim(rows, rival, slope, forecast)
         self.climb.restart(
-            rows, region, self._snapping.first(rows, region, start, gradient) if self._snapping else start
+            rows, region, self._across.first(rows, region, start, gradient) if self._across else start
         )
 
     def advance(self, running: list[int]) -> list[int]:

@@ -101,6 +101,8 @@ def set_up(settings: Settings, live: Live | None = None) -> Iterator[Bench]:
     """Checks the inputs as far as a glimpse of the data can, and writes nothing."""
     device = choose_device(settings.device)
     with seeded(settings.seed, device), ExitStack() as stack:
+        if device.type == "cuda":  # for a model that says `.cuda()`
+            stack.enter_context(torch.cuda.device(device))
         model = live.model if live else load_model(settings, device)
         whole = live.dataset if live else stack.enter_context(open_dataset(settings, class_order=model.class_names))
         dataset = whole.subset(settings.limit or len(whole), settings.seed)

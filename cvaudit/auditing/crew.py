@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from itertools import count
 
 from cvaudit.auditing.battery import Meter
-from cvaudit.auditing.journal import Entry
+from cvaudit.auditing.journal import Entry, Header
 
 
 @dataclass(frozen=True)
 class Orders:
-    key: str
-    """Of the journal."""
+    header: Header
     shards: list[range]
 
 

@@ -54,7 +54,7 @@ class ExampleWriter:
 
 @contextmanager
 def writing_examples(folder: Path, audit_id: str) -> Iterator[ExampleWriter]:
-    with replacing(folder / EXAMPLES_NAME) as scratch, h5py.File(scratch, "w") as file:
+    with replacing(folder / EXAMPLES_NAME) as scratch, writing_hdf5(scratch) as file:
         origin = os.path.relpath(Path.cwd(), folder.resolve())
         file.attrs.update(cvaudit_format=FORMAT_VERSION, audit_id=audit_id, working_folder=origin)
         yield ExampleWriter(file)

@@ -29,8 +29,6 @@ _LOCK_NAME = ".cvaudit.lock"
 _FILES = {"checkpoint", "model", "trust_checkpoint", *DataOptions.model_fields}
 _OUTPUTS = {"save_examples", "gallery", "policy", "baseline", "out", "overwrite"}
 _INCIDENTAL = _FILES | _OUTPUTS | {"batch_size", "device", "devices", "eager"}
-_SAME_LOGITS = 0.01
-"""Of the largest: what another device, or half precision, may change."""
 
 
 def audit_id(settings: Settings, model: ModelRecord, data_sha256: str) -> str:
@@ -47,6 +45,8 @@ class Claim:
     journal: Journal
     missing: list[range]
     """The shards that are still to do."""
+    lacks_examples: bool
+    """Whether their file is still to be written."""
 
 
 @contextmanager
@@ -86,6 +86,7 @@ class _Earlier:
         self._bench, self._header, self._folder = bench, header, folder
         self._journal, self._is_finished = Journal.open(folder), (folder / SUMMARY_NAME).exists()
         self._done: set[int] = set()
+        self._has_examples = False
 
     def other_audit(self) -> str | None:
         """What of another audit this one would replace, as a noun phrase."""
@@ -106,13 +107,14 @@ class _Earlier:
             journal and self._is_finished and (settings.overwrite or journal.header.manner != self._header.manner)
         )
         if journal is None or is_stale or not may_resume or not self._done:
-            journal, self._done = None, set()
+            journal, self._done, self._has_examples = None, set(), False
         for name in (SUMMARY_NAME, EXIT_CODE_NAME, GALLERY_NAME):
             (folder / name).unlink(missing_ok=True)
         journal = journal or Journal.begin(folder, self._header)
         remove_scratch_files(folder, SUMMARY_NAME, EXAMPLES_NAME)
         remove_scratch_files(journal.folder, "*")
-        return Claim(folder, journal, [shard for shard in journal.shards if shard.start not in self._done])
+        missing = [shard for shard in journal.shards if shard.start not in self._done]
+        return Claim(folder, journal, missing, settings.save_examples and not self._has_examples)
 
     def _is_ours(self, identity: str | None) -> bool:
         bench = self._bench
@@ -122,20 +124,18 @@ class _Earlier:
 
     def _change(self, journal: Journal) -> str | None:
         """Also notes which shards are done."""
-        then, now = journal.header, self._header
-        if then.key != now.key:
-            return "its checkpoint, model, data or settings have changed"
-        for name, digest in then.sources.items():
-            if Path(name).exists() and sha256_of(Path(name)) != digest:
-                return f"{name} has changed"
-        before, after = np.nan_to_num(then.logits), np.nan_to_num(now.logits)
-        if before.shape != after.shape or (abs(before - after) > _SAME_LOGITS * abs(before).max(initial=0)).any():
-            return "the model's output has changed"
+        if change := self._header.change_from(journal.header):
+            return change
+        needs_examples, moved = self._bench.settings.save_examples, set()
         for entry in journal.entries():
             if not self._bench.surveyor.agrees(entry.start, entry.checksums):
                 return "its data has changed"
-            if entry.has_examples or not self._bench.settings.save_examples:
+            if entry.examples or not needs_examples:
                 self._done.add(entry.start)
+            elif entry.has_examples:
+                moved.add(entry.start)
+        if moved and len(self._done | moved) == len(journal.shards) and (self._folder / EXAMPLES_NAME).exists():
+            self._done, self._has_examples = self._done | moved, True
         return None
 
 

@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cvaudit.errors import InputError
-from cvaudit.files import replacing
+from cvaudit.files import replacing, sha256_of
 
 FORMAT_VERSION = 1
 JOURNAL_NAME = ".journal"
 _HEADER_NAME = "header.json"
 _EXAMPLES = "examples/"
+_SAME_LOGITS = 0.01
+"""Of the largest: what another device, or half precision, may change."""
 
 
 class _Version(BaseModel):
@@ -37,9 +39,23 @@ class Header(_Version):
     sources: dict[str, str]
     """The hash of each of the user's Python files that was imported."""
     logits: list[float]
-    """Of a few samples: these show a change that no file does. Empty for a random model."""
+    """Of a few samples, clean and disturbed: these show a change that no file does. Empty for a random model."""
     manner: str
     """What may differ between the shards of one audit, but is worth a new run once it has finished."""
+
+    def change_from(self, earlier: "Header") -> str | None:
+        """What makes this another audit, as a clause."""
+        if self.key != earlier.key:
+            return "its checkpoint, model, data or settings have changed"
+        for name, digest in earlier.sources.items():
+            # The same file may lie elsewhere now, or be imported only later.
+            namesakes = [now for other, now in self.sources.items() if Path(other).name == Path(name).name]
+            if digest not in (namesakes or [sha256_of(Path(name)) if Path(name).is_file() else digest]):
+                return f"{Path(name).name} has changed"
+        before, after = np.nan_to_num(earlier.logits), np.nan_to_num(self.logits)
+        if before.shape != after.shape or (abs(before - after) > _SAME_LOGITS * abs(before).max(initial=0)).any():
+            return "the model's output has changed"
+        return None
 
 
 @dataclass(frozen=True)
@@ -60,7 +76,7 @@ class Entry:
     forward_passes: int
     has_examples: bool
     examples: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """As `examples.h5` has them."""
+    """As `examples.h5` has them, until they move there."""
 
 
 _COLUMNS = [column.name for column in fields(Entry) if column.name != "examples"]
@@ -103,7 +119,7 @@ class Journal:
         arrays = {name: getattr(entry, name) for name in _COLUMNS}
         arrays |= {_EXAMPLES + key: values for key, values in entry.examples.items()}
         with replacing(self._path(entry.start)) as scratch, scratch.open("wb") as file:
-            (np.savez if entry.has_examples else np.savez_compressed)(file, **arrays)
+            (np.savez if entry.examples else np.savez_compressed)(file, **arrays)
 
     def entries(self) -> Iterator[Entry]:
         """In order. One that a crash of the machine has damaged counts as missing."""

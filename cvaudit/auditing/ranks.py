@@ -6,6 +6,7 @@ beats in step with the others. A beat carries progress and finished shards to th
 
 import os
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -55,11 +56,15 @@ def local_store(path: str) -> Store:
 
 
 @contextmanager
-def joined(store: Store, rank: int, size: int) -> Iterator[Crew]:
+def joined(store: Store, rank: int, size: int, are_alive: Callable[[], bool] = lambda: True) -> Iterator[Crew]:
     """A follower's errors go to the leader, so that there is one message."""
     with _losing_ranks():
         store.set(f"arrived {rank}", "")
-        store.wait([f"arrived {other}" for other in range(size)], _ARRIVAL)
+        deadline = time.monotonic() + _ARRIVAL.total_seconds()
+        while not store.check([f"arrived {other}" for other in range(size)]):
+            if not are_alive() or time.monotonic() > deadline:
+                raise Unfinished("A rank was lost before it had started.")
+            time.sleep(_BEAT / 5)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_SILENCE)
     ranks = _Ranks(store, rank, size)
     try:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from numpy.typing import NDArray
 
 import cvaudit
@@ -19,6 +21,7 @@ from cvaudit.auditing.examples import writing_examples
 from cvaudit.auditing.exhibits import most_fragile
 from cvaudit.auditing.folder import Claim, audit_id, claiming
 from cvaudit.auditing.journal import Header
+from cvaudit.auditing.steering import disturbed
 from cvaudit.auditing.summarise import Tally, summarise
 from cvaudit.config.audit import Settings
 from cvaudit.data.survey import require_finite
@@ -54,9 +57,9 @@ def starting(settings: Settings, crew: Crew, gate: Gate | None = None, live: Liv
 def follow(settings: Settings, crew: Crew) -> None:
     """For the crew's other ranks, which write nothing."""
     with set_up(settings) as bench:
-        auditor, key = Auditor(bench), _key(bench)
-        if crew.await_orders().key != key:
-            raise InputError("Its checkpoint, model, data or settings are not those of rank 0.")
+        auditor = Auditor(bench)
+        if change := _header(bench, auditor).change_from(crew.await_orders().header):
+            raise InputError(f"Its audit is not that of rank 0: {change}. Give every rank the same files.")
         _work(bench, auditor, crew)
 
 
@@ -72,7 +75,7 @@ class Job:
         """Returns the summary, for the caller to write."""
         bench, claim, crew = self._bench, self._claim, self._crew
         on_progress(self.done_before / self.samples)
-        orders = Orders(claim.journal.header.key, claim.missing)
+        orders = Orders(claim.journal.header, claim.missing)
         crew.give_orders(orders, claim.journal.add, lambda samples: on_progress(samples / self.samples))
         _work(bench, self._auditor, crew)
         survey = bench.surveyor.finish()
@@ -88,7 +91,7 @@ class Job:
         bench, folder, journal = self._bench, self._claim.folder, self._claim.journal
         tally = Tally(self._setting_up.gradients, self._setting_up.forward_passes)
         with ExitStack() as stack:
-            examples = stack.enter_context(writing_examples(folder, identity)) if bench.settings.save_examples else None
+            examples = stack.enter_context(writing_examples(folder, identity)) if self._claim.lacks_examples else None
             for entry in journal.entries():
                 if not bench.surveyor.agrees(entry.start, entry.checksums):
                     raise InputError(f"{bench.feed.dataset.path} changed during the audit, or differs between ranks.")
@@ -97,8 +100,9 @@ class Job:
                     examples.add(entry.examples)
             if len(tally.letters) != len(journal.shards):
                 raise InputError(f"{journal.folder} lost files during the audit. Run the same command again.")
-        if examples:
-            journal.remove()
+        for entry in journal.entries() if bench.settings.save_examples else ():
+            if entry.examples:
+                journal.add(replace(entry, examples={}))
         return tally
 
 
@@ -125,15 +129,13 @@ def _one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
             yield item
 
 
-def _key(bench: Bench) -> str:
-    return audit_id(bench.settings, bench.model_record, bench.glimpse.sha256)
-
-
 def _header(bench: Bench, auditor: Auditor) -> Header:
     subject, judge = bench.subject, bench.judge
-    logits = bench.workload.fitting(lambda: judge.classifier.logits(bench.feed.examples()))
+    examples = bench.feed.examples()
+    points = torch.cat([examples, disturbed(examples, bench.glimpse.typical_rms / 4) * (0.6 + 0.8j)])
+    logits = bench.workload.fitting(partial(judge.classifier.logits, points))
     return Header(
-        key=_key(bench),
+        key=audit_id(bench.settings, bench.model_record, bench.glimpse.sha256),
         edges=auditor.edges(),
         sources=imported_sources(),
         logits=[] if subject.is_random or subject.is_unsteady else logits.flatten().tolist(),

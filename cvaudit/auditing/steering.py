@@ -43,9 +43,7 @@ class Steering:
         self, subject: Subject, workload: Workload, examples: Tensor, eps: float, gradients: int, eager: bool
     ) -> None:
         self._subject, self._workload, self._examples = subject, workload, examples
-        turns = torch.arange(examples.shape[1], device=examples.device).double().square()
-        moved = examples + eps * torch.polar(torch.ones_like(turns), turns).to(examples.dtype)
-        self._trials = torch.stack([examples, moved], 1).flatten(0, 1)[: workload.batch_size]
+        self._trials = torch.stack([examples, disturbed(examples, eps)], 1).flatten(0, 1)[: workload.batch_size]
         self._graph, self._untraced = None, ""
         try:
             self._graph = trace_subject(subject, self._trials)
@@ -127,6 +125,12 @@ class Steering:
             return None
         record = SteeringRecord(path="mended", reason="the model's own disagreed with finite differences")
         return Guide(classifier, record), check_gradient(classifier, self._examples)
+
+
+def disturbed(samples: Tensor, eps: float) -> Tensor:
+    """Every element moved by eps, in directions that look random and are always the same."""
+    turns = torch.arange(samples.shape[1], device=samples.device).double().square()
+    return samples + eps * torch.polar(torch.ones_like(turns), turns).to(samples.dtype)
 
 
 def _unless_it_fails(copy: Function, model: Function, points: Tensor) -> Tensor:

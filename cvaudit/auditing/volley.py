@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cvaudit.attacks.backstop import Backstop
 from cvaudit.attacks.cuts import CUTS
+from cvaudit.attacks.effort import Budget
 from cvaudit.attacks.loop import Ascent
 from cvaudit.attacks.paper import PaperAttacks
 from cvaudit.attacks.rivals import Rivals, find_rivals
@@ -91,7 +92,7 @@ class Volley:
         budget = replace(self.battery.budget, steps=self.battery.budget.steps // 3, patience=inf)
         classifier = replace(self._classifier, is_graded=True)
         if self.battery.is_structured:
-            scan = Scan(classifier, self.targets, self._field(attack.threat), budget)
+            scan = self._scan(attack.threat, classifier, budget)
             yield from enumerate(ascent for _, ascent in scan.ascend(self.battery.eps, self._none))
         else:
             search = self._search(attack, classifier)
@@ -135,16 +136,19 @@ class Volley:
     def _is_dense(self, attack: Attack) -> bool:
         return self.battery.is_structured and len(self._field(attack.threat).basis(self.targets.clean)) == 1
 
+    def _scan(self, name: str, classifier: Classifier, budget: Budget) -> Scan:
+        return Scan(classifier, self.targets, self._field(name), budget, jumps=bool(self.battery.subject.branch_cuts))
+
     def _search(self, attack: Attack, classifier: Classifier) -> Search:
         battery = self.battery
-        cuts = [CUTS[degrees] for degrees in battery.subject.branch_cuts if not battery.geometry.in_kspace]
-        return Search(classifier, self.targets, self._rivals, battery.threat(attack.threat), battery.eps, cuts)
+        cuts = [CUTS[degrees] for degrees in battery.subject.branch_cuts]
+        return Search(classifier, self.targets, self._rivals, battery.threat(attack.threat), battery.eps, cuts, battery.geometry)
 
     def _searched(self, attack: Attack, known: Tensor, on_samples: Meter) -> Verdict:
         battery, search = self.battery, self._search(attack, self._classifier)
         found, rows = search.begin(known), torch.arange(len(known), device=known.device)
         search.improve(found, rows, battery.budget, on_samples)
-        backstop = Backstop(search, found, battery.budget, battery.geometry.shape)
+        backstop = Backstop(search, found, battery.budget)
         trusted = self.guide.is_trusted and backstop.run()
         if self.guide.is_last and not battery.subject.is_unsteady:
             backstop.take_over(rows[~(found.finite & found.guided & self.guide.is_trusted)])
@@ -155,7 +159,7 @@ class Volley:
         battery, level, points = self.battery, known.clone(), self.targets.clean.clone()
         narrower = [n for n, t in THREATS.items() if attack.threat in t.within and Attack(n) not in battery.attacks]
         for name in [*narrower, attack.threat]:
-            scan = Scan(self._classifier, self.targets, self._field(name), battery.budget)
+            scan = self._scan(name, self._classifier, battery.budget)
             for here, (rows, ascent) in enumerate(scan.ascend(battery.eps, level)):
                 level[rows[ascent.broken]], points[rows[ascent.broken]] = here, ascent.point[ascent.broken]
             on_samples(len(known) / (len(narrower) + 1))

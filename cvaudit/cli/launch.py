@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -36,9 +37,9 @@ def crew_for(settings: Settings, may_join: bool) -> Iterator[tuple["Crew", Setti
     with ExitStack() as stack:
         if others:
             store = str(Path(stack.enter_context(TemporaryDirectory(prefix="cvaudit-"))) / "store")
-            for rank, device in enumerate(others, 1):
-                stack.enter_context(_running(_on(settings, device), store, rank, 1 + len(others)))
-            crew = stack.enter_context(_local(store, 0, 1 + len(others)))
+            size = 1 + len(others)
+            started = [_running(_on(settings, device), store, rank, size) for rank, device in enumerate(others, 1)]
+            crew = stack.enter_context(_local(store, 0, size, [*map(stack.enter_context, started)]))
         else:
             with importing():
                 from cvaudit.auditing.crew import Crew
@@ -78,7 +79,7 @@ def _launched() -> Iterator["Crew"]:
 
 
 @contextmanager
-def _local(store: str, rank: int, size: int) -> Iterator["Crew"]:
+def _local(store: str, rank: int, size: int, mates: Sequence[BaseProcess]) -> Iterator["Crew"]:
     """These ranks share the machine's cores, and listen on loopback alone."""
     with importing():
         import torch
@@ -90,18 +91,18 @@ def _local(store: str, rank: int, size: int) -> Iterator["Crew"]:
     threads = torch.get_num_threads()
     torch.set_num_threads(max(1, threads // size))
     try:
-        with joined(local_store(store), rank, size) as crew:
+        with joined(local_store(store), rank, size, lambda: all(mate.is_alive() for mate in mates)) as crew:
             yield crew
     finally:
         torch.set_num_threads(threads)
 
 
 @contextmanager
-def _running(settings: Settings, store: str, rank: int, size: int) -> Iterator[None]:
+def _running(settings: Settings, store: str, rank: int, size: int) -> Iterator[BaseProcess]:
     process = multiprocessing.get_context("spawn").Process(target=_follow, args=(settings, store, rank, size))
     process.start()
     try:
-        yield
+        yield process
     finally:
         process.kill()
         process.join()
@@ -110,7 +111,7 @@ def _running(settings: Settings, store: str, rank: int, size: int) -> Iterator[N
 def _follow(settings: Settings, store: str, rank: int, size: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the leader's to handle
     keep_freed_memory()
-    with suppress(Unfinished), _local(store, rank, size) as crew:
+    with suppress(Unfinished), _local(store, rank, size, [*filter(None, [multiprocessing.parent_process()])]) as crew:
         from cvaudit.auditing.run import follow
 
         follow(settings, crew)

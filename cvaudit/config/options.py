@@ -16,7 +16,10 @@ from cvaudit.errors import InputError, suggest
 def _as_list(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
-    value = value.tolist() if hasattr(value, "tolist") else value  # an array or a tensor
+    if hasattr(value, "tolist"):  # an array or a tensor, whose 0.1 in single precision is not Python's
+        digits = 7 if "32" in str(getattr(value, "dtype", "")) else 17
+        numbers = value.tolist() if getattr(value, "ndim", 1) else [value.tolist()]
+        value = [float(f"{number:.{digits}g}") if isinstance(number, float) else number for number in numbers]
     items = [value] if isinstance(value, int | float) else value
     if isinstance(items, list) and any(isinstance(item, bool) for item in items):
         raise ValueError("true and false have no meaning here")

@@ -8,6 +8,7 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
+from cvaudit.errors import InputError
 from cvaudit.models.modes import evaluating, unwrapped
 
 
@@ -18,7 +19,9 @@ def home_of(network: nn.Module) -> torch.device:
 def weights_sha256(network: nn.Module) -> str:
     """Stands in for the hash of a checkpoint."""
     digest = hashlib.sha256(repr(type(network).__name__).encode())
-    for name, value in network.state_dict().items():
+    for name, value in network.state_dict(keep_vars=True).items():
+        if nn.parameter.is_lazy(value):
+            raise InputError(f"The model's '{name}' has no values yet. Load its weights first.")
         if isinstance(value, Tensor):
             dense = value.detach().to_dense().cpu().resolve_conj().resolve_neg().flatten().contiguous()
             digest.update(f"{name} {tuple(value.shape)} {value.dtype}".encode())
@@ -32,6 +35,8 @@ def borrowed(model: nn.Module, device: torch.device) -> Iterator[nn.Module]:
     network = unwrapped(model)
     with ExitStack() as restore:
         for parameter in network.parameters():
+            if parameter.is_inference():
+                raise InputError("The model was built under inference_mode, which allows no gradient. Build it outside.")
             restore.callback(parameter.requires_grad_, parameter.requires_grad)
             parameter.requires_grad_(False)
         restore.callback(_refill, network, {name: buffer.clone() for name, buffer in network.named_buffers()})

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -78,11 +79,23 @@ def plain_autograd() -> Iterator[None]:
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turn off TF32, which rounds CUDA convolutions to 10 bits by default and would flip close verdicts."""
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    # PyTorch has two sets of flags and raises if they disagree. The new can always be read; the old set both.
-    before = cudnn.conv.fp32_precision == "tf32", matmul.fp32_precision == "tf32"  # type: ignore[attr-defined]
-    cudnn.allow_tf32 = matmul.allow_tf32 = False
+    backends: Any = torch.backends
+    cudnn, onednn = backends.cudnn, backends.mkldnn
+    switches = backends.cuda.matmul, cudnn.conv, cudnn.rnn, onednn.matmul, onednn.conv, onednn.rnn
+
+    # PyTorch has two sets of switches and raises if they disagree. Only the new can always be read.
+    def set_to(precisions: list[str]) -> None:
+        cuda_matmul, cuda_conv, _, cpu_matmul, *_ = precisions
+        torch.set_float32_matmul_precision("medium" if cpu_matmul == "bf16" else "high" if cuda_matmul == "tf32" else "highest")
+        cudnn.allow_tf32 = cuda_conv == "tf32"
+        for switch, precision in zip(switches, precisions, strict=True):
+            switch.fp32_precision = "none"  # follows the switch above it
+            if switch.fp32_precision != precision:
+                switch.fp32_precision = precision
+
+    before = [switch.fp32_precision for switch in switches]
+    set_to(["none" if precision == "none" else "ieee" for precision in before])
     try:
         yield
     finally:
-        cudnn.allow_tf32, matmul.allow_tf32 = before
+        set_to(before)

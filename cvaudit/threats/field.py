@@ -111,7 +111,7 @@ class PhaseField(Region):
         """Fit the polynomial to the rotations of the elements that have a phase."""
         basis, known = cls.basis(clean), (clean.abs() > rounding.tiny / rounding.eps).double()
         turns = (point * clean.conj()).angle() * known
-        gram = (known @ (basis[:, None] * basis).flatten(0, 1).T).view(-1, len(basis), len(basis))
+        gram = torch.stack([(known * field) @ basis.T for field in basis], 1)
         fitted = (torch.linalg.pinv(gram, hermitian=True) @ (turns @ basis.T).nan_to_num()[..., None])[..., 0] @ basis
         slack = 2 * ULPS * rounding.eps * (1 + len(basis) * eps.deg2rad()) + 1e-9
         on_field = ((fitted * known - turns).abs() <= slack) & (turns.abs() <= eps.deg2rad() + slack)

@@ -37,8 +37,11 @@ class Geometry:
         """In k-space, an entry that is zero but for rounding was not sampled, and becomes exactly zero."""
         if not self.in_kspace:
             return samples
-        kspace = self._centred(torch.fft.fftn, samples.to(torch.complex128)).to(samples.dtype)
+        kspace = self.transform(samples.to(torch.complex128)).to(samples.dtype)
         return kspace.masked_fill(kspace.abs() <= self.blur(kspace), 0)
+
+    def transform(self, values: Tensor) -> Tensor:
+        return self._centred(torch.fft.fftn, values)
 
     def to_input(self, points: Tensor) -> Tensor:
         return self._centred(torch.fft.ifftn, points) if self.in_kspace else points
