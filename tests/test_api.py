@@ -86,7 +86,9 @@ def test_a_callers_reduced_precision_is_turned_off_and_back_on():
 
 
 def test_a_report_shows_itself_and_saves_what_the_gate_reads(cli):
-    report = cvaudit.audit(Lin(), LIN_SAMPLES, LIN_LABELS, eps=torch.tensor([0.1, 0.4]), class_names=np.array(["<b>", "a"]))
+    report = cvaudit.audit(
+        Lin(), LIN_SAMPLES, LIN_LABELS, eps=torch.tensor([0.1, 0.4]), class_names=np.array(["<b>", "a"])
+    )
     assert (report.figure().value, report.figure("phase", 0.4).value, report.exit_code) == (1, 0, 0)
     assert report.figure("magnitude", 0.4, "recall", label=0).low < 1
     assert ("<table" in report._repr_html_(), "<b>" in report._repr_html_()) == (True, False)

@@ -60,7 +60,7 @@ def test_complex_layers_are_audited_from_weights_and_whole(cli, layers):
     assert (ran.code, ran.summary["clean_correct"]) == (0, 12)
     first, second, last = ran.column("regular")
     assert first > second > last == 0
-    assert cli("verify", "out").code == 0
+    assert cli("verify", "out", "--trust-checkpoint").code == 0
     torch.save(network.train(), "whole.pt")
     assert cli("run", "whole.pt", "--trust-checkpoint", *OPTIONS).summary["per_sample"] == ran.summary["per_sample"]
 
@@ -110,7 +110,7 @@ def test_library_architectures_take_their_sizes_from_the_weights(cli, build, mod
     ran = cli("run", "m.ckpt", "--model", model, "--input", "re-im", *OPTIONS, "--save-examples", "--out", "out")
     assert (ran.code, ran.summary["clean_correct"]) == (0, 4)
     assert ran.column("regular")[-1] < 4
-    assert cli("verify", "out").code == 0
+    assert cli("verify", "out", "--trust-checkpoint").code == 0
 
 
 @pytest.mark.parametrize("library", ["timm", "torchvision"])

@@ -171,7 +171,15 @@ def test_kspace_gives_the_closed_form_and_leaves_unsampled_entries_alone(audit, 
 def test_kspace_sees_across_a_branch_cut(audit):
     samples = np.full((4, 1, 64), np.exp(3.1j), np.complex64)
     network = Function(lambda z: two_logits(z.angle().mean((1, 2)) - 1))
-    ran = audit(network, samples + 0.003 * random_problem(0, 2, shape=(1, 64), count=4)[1], [0] * 4, "--domain", "kspace", "--eps", "0.001,0.1")
+    ran = audit(
+        network,
+        samples + 0.003 * random_problem(0, 2, shape=(1, 64), count=4)[1],
+        [0] * 4,
+        "--domain",
+        "kspace",
+        "--eps",
+        "0.001,0.1",
+    )
     assert ran.column("regular") == [4, 0]
 
 

@@ -35,6 +35,7 @@ def test_standard_effort(measure):
     assert gradients <= 15
 
 
+@pytest.mark.slow
 def test_thorough_effort(measure):
     ours, _, long_search, _ = measure("thorough")
     assert ours <= long_search

@@ -35,7 +35,7 @@ def build():
     return network
 """
 COMMAND = ["run", "m.pt", "--model", "slow.py:build", "--data", "d.npz", "--attacks", "phase,regular:ifgsm"]
-COMMAND += ["--eps", "0.05,0.2", "--out", "out"]
+COMMAND += ["--eps", "0.05,0.2", "--effort", "quick", "--steps", "3", "--out", "out"]
 
 
 def outcome(summary):
@@ -101,9 +101,9 @@ def test_a_run_that_is_killed_again_and_again_ends_the_same(cli, unbroken):
     moments = random.Random(0)
     for kill in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
         goal, command = finished_shards() + 1, [sys.executable, "-m", "cvaudit", *COMMAND]
-        with subprocess.Popen(command, env=os.environ | {"PAUSE": "0.003"}, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(command, env=os.environ | {"PAUSE": "0.005"}, stderr=subprocess.PIPE) as process:
             wait_for(lambda goal=goal: finished_shards() >= goal, process)
-            time.sleep(moments.uniform(0, 0.15))
+            time.sleep(moments.uniform(0, 0.1))
             process.send_signal(kill)
             assert b"Traceback" not in process.stderr.read()
         assert process.returncode in (-kill, 128 + kill)
@@ -134,7 +134,7 @@ def change_a_finished_sample():
         (lambda _: Path("knob.py").write_text("GAIN = 1.0"), "knob.py has changed"),
         (lambda patch: patch.setenv("GAIN", "2"), "output has changed"),
         (lambda _: change_a_finished_sample(), "its data has changed"),
-        (lambda _: Path("c.yaml").write_text("effort: quick"), "settings"),
+        (lambda _: Path("c.yaml").write_text("seed: 1"), "settings"),
     ],
 )
 def test_nothing_changed_is_resumed(cli, broken_off, audited, monkeypatch, change, words):

@@ -10,6 +10,7 @@ import torch
 from cvaudit.config.model import ModelOptions
 from cvaudit.errors import InputError
 from cvaudit.models.loading import load_model
+from cvaudit.results.gallery import read_gallery
 from cvaudit.results.summary import read_summary
 
 STORED = Path(__file__).with_name("stored")
@@ -42,6 +43,28 @@ def test_checkpoint_format_1(kind):
     expected = json.loads((STORED / "checkpoint-1-logits.json").read_text())[kind]
     assert model.class_names == ["a", "b"]
     torch.testing.assert_close(model.network(samples), torch.tensor(expected), atol=1e-4, rtol=1e-4)
+
+
+def test_journal_format_1_is_resumed(cli):
+    shutil.copytree(STORED / "journal-1", "out/.journal")
+    command = (
+        "run",
+        STORED / "checkpoint-1-complex.pt",
+        "--data",
+        STORED / "data.npz",
+        "--eps",
+        "0.1,1",
+        "--metric",
+        "auroc",
+    )
+    resumed, fresh = cli(*command, "--out", "out"), cli(*command)
+    assert "4 of 6 samples are done" in resumed.stderr
+    assert resumed.summary["per_sample"]["outcomes"] == fresh.summary["per_sample"]["outcomes"]
+
+
+def test_gallery_format_1():
+    (exhibit,) = read_gallery(STORED / "gallery-1", "an id")
+    assert (exhibit.id, exhibit.attack, exhibit.adversarial.tolist()) == (7, "phase", [1j, -1])
 
 
 def test_examples_format_1(cli):

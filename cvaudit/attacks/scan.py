@@ -60,7 +60,9 @@ class Scan:
     With one coefficient the scan is dense, and needs no gradient. A model that `jumps` is scanned more densely.
     """
 
-    def __init__(self, classifier: Classifier, targets: Targets, threat: type[PhaseField], budget: Budget, jumps: bool) -> None:
+    def __init__(
+        self, classifier: Classifier, targets: Targets, threat: type[PhaseField], budget: Budget, jumps: bool
+    ) -> None:
         self._jumps = jumps
         self._classifier, self._targets, self._threat, self._budget = classifier, targets, threat, budget
         self._count = len(threat.basis(targets.clean))

@@ -145,9 +145,7 @@ class _Arena:
             start[random] = region[random].sample(search.targets[rows[random]].uniform(purposes))
             slope[random], forecast[random] = 0, torch.nan
         self._duel.aim(rows, rival, slope, forecast)
-        self.climb.restart(
-            rows, region, self._across.first(rows, region, start, gradient) if self._across else start
-        )
+        self.climb.restart(rows, region, self._across.first(rows, region, start, gradient) if self._across else start)
 
     def advance(self, running: list[int]) -> list[int]:
         """Take one step. Returns the samples whose attempts have ended."""

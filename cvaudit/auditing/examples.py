@@ -17,8 +17,8 @@ from cvaudit.auditing.verdict import Verdict
 from cvaudit.choices import Attack
 from cvaudit.data.arrays import LazyArray
 from cvaudit.data.dataset import reading
+from cvaudit.data.formats.hdf5 import replacing_hdf5
 from cvaudit.errors import InputError
-from cvaudit.files import replacing
 
 FORMAT_VERSION = 1
 EXAMPLES_NAME = "examples.h5"
@@ -54,7 +54,7 @@ class ExampleWriter:
 
 @contextmanager
 def writing_examples(folder: Path, audit_id: str) -> Iterator[ExampleWriter]:
-    with replacing(folder / EXAMPLES_NAME) as scratch, writing_hdf5(scratch) as file:
+    with replacing_hdf5(folder / EXAMPLES_NAME) as file:
         origin = os.path.relpath(Path.cwd(), folder.resolve())
         file.attrs.update(cvaudit_format=FORMAT_VERSION, audit_id=audit_id, working_folder=origin)
         yield ExampleWriter(file)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from cvaudit.auditing.bench import Bench
@@ -18,7 +17,7 @@ from cvaudit.config.audit import Settings
 from cvaudit.config.data import DataOptions
 from cvaudit.config.model import split_model
 from cvaudit.errors import InputError
-from cvaudit.files import remove_scratch_files, sha256_of, writing_into
+from cvaudit.files import remove_scratch_files, writing_into
 from cvaudit.results.gallery import GALLERY_NAME
 from cvaudit.results.summary import SUMMARY_NAME, ModelRecord, read_summary
 

@@ -47,10 +47,11 @@ class Header(_Version):
         """What makes this another audit, as a clause."""
         if self.key != earlier.key:
             return "its checkpoint, model, data or settings have changed"
+        then, now = set(earlier.sources.values()), set(self.sources.values())
+        new_names = {Path(name).name for name, digest in self.sources.items() if digest not in then}
         for name, digest in earlier.sources.items():
-            # The same file may lie elsewhere now, or be imported only later.
-            namesakes = [now for other, now in self.sources.items() if Path(other).name == Path(name).name]
-            if digest not in (namesakes or [sha256_of(Path(name)) if Path(name).is_file() else digest]):
+            # A file may lie elsewhere now, or be imported only later.
+            if (digest not in now and Path(name).name in new_names) or _has_changed(Path(name), digest):
                 return f"{Path(name).name} has changed"
         before, after = np.nan_to_num(earlier.logits), np.nan_to_num(self.logits)
         if before.shape != after.shape or (abs(before - after) > _SAME_LOGITS * abs(before).max(initial=0)).any():
@@ -135,3 +136,7 @@ class Journal:
 
     def _path(self, start: int) -> Path:
         return self.folder / f"{start}.npz"
+
+
+def _has_changed(path: Path, digest: str) -> bool:
+    return path.is_file() and sha256_of(path) != digest

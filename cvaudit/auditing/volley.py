@@ -142,7 +142,9 @@ class Volley:
     def _search(self, attack: Attack, classifier: Classifier) -> Search:
         battery = self.battery
         cuts = [CUTS[degrees] for degrees in battery.subject.branch_cuts]
-        return Search(classifier, self.targets, self._rivals, battery.threat(attack.threat), battery.eps, cuts, battery.geometry)
+        return Search(
+            classifier, self.targets, self._rivals, battery.threat(attack.threat), battery.eps, cuts, battery.geometry
+        )
 
     def _searched(self, attack: Attack, known: Tensor, on_samples: Meter) -> Verdict:
         battery, search = self.battery, self._search(attack, self._classifier)

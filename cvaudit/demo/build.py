@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import h5py
 import numpy as np
 
 from cvaudit.config.training import TrainingOptions
+from cvaudit.data.formats.hdf5 import replacing_hdf5
 from cvaudit.demo.phantoms import CLASS_NAMES, simulate
 from cvaudit.errors import InputError
-from cvaudit.files import replacing, sha256_of, writing_into
+from cvaudit.files import sha256_of, writing_into
 from cvaudit.models.device import choose_device
 from cvaudit.results.summary import SUMMARY_NAME
 from cvaudit.training.run import planned, run_training
@@ -44,7 +44,7 @@ def build_demo(folder: Path, seed: int, device: str, overwrite: bool, on_progres
 
 def _write_scans(path: Path, count: int, generator: np.random.Generator) -> None:
     images, labels = simulate(count, generator)
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+    with replacing_hdf5(path) as file:
         file["images"], file["labels"], file.attrs["classes"] = images, labels, CLASS_NAMES
 
 

@@ -36,7 +36,9 @@ def borrowed(model: nn.Module, device: torch.device) -> Iterator[nn.Module]:
     with ExitStack() as restore:
         for parameter in network.parameters():
             if parameter.is_inference():
-                raise InputError("The model was built under inference_mode, which allows no gradient. Build it outside.")
+                raise InputError(
+                    "The model was built under inference_mode, which allows no gradient. Build it outside."
+                )
             restore.callback(parameter.requires_grad_, parameter.requires_grad)
             parameter.requires_grad_(False)
         restore.callback(_refill, network, {name: buffer.clone() for name, buffer in network.named_buffers()})

@@ -86,7 +86,9 @@ def full_precision() -> Iterator[None]:
     # PyTorch has two sets of switches and raises if they disagree. Only the new can always be read.
     def set_to(precisions: list[str]) -> None:
         cuda_matmul, cuda_conv, _, cpu_matmul, *_ = precisions
-        torch.set_float32_matmul_precision("medium" if cpu_matmul == "bf16" else "high" if cuda_matmul == "tf32" else "highest")
+        torch.set_float32_matmul_precision(
+            "medium" if cpu_matmul == "bf16" else "high" if cuda_matmul == "tf32" else "highest"
+        )
         cudnn.allow_tf32 = cuda_conv == "tf32"
         for switch, precision in zip(switches, precisions, strict=True):
             switch.fp32_precision = "none"  # follows the switch above it

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cvaudit.data.arrays import Stored, Unreadable, held
 from cvaudit.data.labels import stored_list
 from cvaudit.data.names import names_classes, names_labels
+from cvaudit.files import replacing
 
 # h5py's default cache is too small for compressed chunks of images, which it then inflates again for every read.
 _CHUNK_CACHE_BYTES = 2**27
@@ -78,3 +79,10 @@ def _checked(array: h5py.Dataset) -> Any:
                 reason = f"{path}: '{array.name}' takes samples from {name}, which is missing. Put it beside."
                 return Unreadable(array.shape, array.dtype, reason)
     return array
+
+
+@contextmanager
+def replacing_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Writes through a Python file, without a cache: on a full disk, HDF5's own driver crashes the process."""
+    with replacing(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w", rdcc_nbytes=0) as file:
+        yield file

@@ -13,12 +13,11 @@ from cvaudit.data import names
 from cvaudit.data.arrays import Unreadable
 from cvaudit.data.columns import is_vector, related, values_of
 from cvaudit.data.dataset import Dataset
-from cvaudit.data.formats.hdf5 import Hdf5
+from cvaudit.data.formats.hdf5 import Hdf5, replacing_hdf5
 from cvaudit.data.labels import as_text, is_text
 from cvaudit.data.layouts.single import from_arrays
 from cvaudit.data.source import Source
 from cvaudit.errors import InputError
-from cvaudit.files import replacing
 
 VERSION_KEY, VERSION = "cvaudit_data_format", 1
 _TEXT = h5py.string_dtype()
@@ -27,7 +26,7 @@ _TEXT = h5py.string_dtype()
 def write_converted(path: Path, dataset: Dataset, source: Source, advance: Callable[[float], None]) -> None:
     """`advance` is told of each further share of the work."""
     dtype = np.complex64 if dataset.array.dtype.itemsize == 8 else np.complex128
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+    with replacing_hdf5(path) as file:
         file.attrs[VERSION_KEY], file.attrs["is_order_assumed"] = VERSION, dataset.is_order_assumed
         file.attrs["preprocessing"] = np.array(dataset.preprocessing, _TEXT)
         images = file.create_dataset("images", (len(dataset), *dataset.sample_shape), dtype)
