@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from layouts import NAMED, NAMES, PAIRS, X, Y, save_hdf5
 from safetensors.numpy import save_file
+from torch.utils.data import Subset
 
 from cvaudit.config.data import DataOptions
-from cvaudit.data.discovery import open_dataset
+from cvaudit.data.discovery import dataset_from, open_dataset
 from cvaudit.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -146,3 +147,18 @@ def test_scattered_samples_are_read_as_stored(size):
 def test_an_accent_is_the_same_however_it_is_stored():
     np.savez("d.npz", x=X, y=[normalize("NFD" if row % 2 else "NFC", NAMED[row]) for row in ROWS])
     assert found().class_names == NAMES
+
+
+def test_a_torch_dataset_may_have_class_names_and_fields_of_any_length():
+    class Items(list):
+        classes = ("z", "y", "x")
+
+    items = Items({"boxes": np.zeros((n % 3, 4)), "tags": ["a"] * (n % 2), "image": X[n], "label": Y[n]} for n in ROWS)
+    dataset = dataset_from(Subset(items, range(len(X))))
+    assert (dataset.labels.tolist(), dataset.class_names) == (Y.tolist(), list("zyx"))
+
+
+def test_a_window_is_not_ignored():
+    np.savez("d.npz", x=X, y=Y)
+    with pytest.raises(InputError, match="--window"):
+        found(window=4)

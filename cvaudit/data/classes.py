@@ -48,7 +48,8 @@ def number_classes(
         return number_classes(numbers, naming, base, where, name_of)
     if unknown := [name for name in found if places[name] is None]:
         owner = "--classes" if naming.given else "the model's classes" if naming.of_model else "the file's classes"
-        advice = suggest(unknown[0], order or ()) + ("" if naming.given else " Or give the order with --classes.")
+        advice = suggest(unknown[0], order or ()) + " Or leave it out with --where"
+        advice += "." if naming.given else ", or give the order with --classes."
         raise InputError(
             f"{where} has '{unknown[0]}' for {name_of(texts.index(unknown[0]))}, not one of {owner}. {advice}"
         )

@@ -18,7 +18,7 @@ from cvaudit.data.labelling import labelled
 from cvaudit.data.layouts.converted import VERSION_KEY, from_converted
 from cvaudit.data.layouts.files import from_folder, from_manifest, sample_files
 from cvaudit.data.layouts.prostate import from_scans, is_scan, is_scan_name
-from cvaudit.data.layouts.recordings import from_recordings, is_recording
+from cvaudit.data.layouts.recordings import ANNOTATIONS, from_recordings, is_recording
 from cvaudit.data.layouts.s1slc import cities_in, from_cities
 from cvaudit.data.layouts.single import from_arrays
 from cvaudit.data.preprocessing import preprocess
@@ -85,6 +85,8 @@ def open_source(options: DataOptions) -> Iterator[Source]:
                 source = from_manifest(options)
             else:
                 source = _preprocessed(_from_file(options, stack), options)
+        if options.window and source.data_key != ANNOTATIONS:
+            raise InputError(f"{path}: --window cuts only SigMF recordings. Leave it out, or use --crop.")
         yield source
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader, IterableDataset, SequentialSampler, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, SequentialSampler, Subset, TensorDataset
 
-from cvaudit.data.arrays import Arrays, Stored, View, held
+from cvaudit.data.arrays import Arrays, Stored, Unreadable, View, held
 from cvaudit.data.formats.tensors import as_numpy
 from cvaudit.data.spool import Spool
 from cvaudit.errors import InputError
@@ -45,7 +45,15 @@ def arrays_of(source: Any, where: Path) -> Arrays:
     if not _has_items(source):
         raise InputError(f"{where}: it is a {type(source).__name__}. Give a complex tensor, a Dataset or a DataLoader.")
     with _seeded(getattr(source, "generator", None)), blaming(str(where), "reading its samples"):
-        return _collected(_batches(source), where)
+        return {**_class_names(source), **_collected(_batches(source), where)}
+
+
+def _class_names(source: Any) -> Arrays:
+    """As torchvision's datasets keep them, even within a `Subset` or a `DataLoader`."""
+    names = getattr(source, "classes", None)
+    if isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names):
+        return {"classes": np.array(names)}
+    return _class_names(source.dataset) if isinstance(source, Subset | DataLoader) else {}
 
 
 def _is_array(value: Any) -> bool:
@@ -87,27 +95,32 @@ def _collected(batches: Iterable[dict[str, NDArray[Any]]], where: Path) -> Array
     spools: dict[str, Spool] = defaultdict(Spool)
     columns: dict[str, list[Any]] = defaultdict(list)
     first: dict[str, NDArray[Any]] = {}
+    ragged: dict[str, Stored] = {}
     count = 0
     for batch in batches:
         first = first or batch
         for key, model in first.items():
             values = batch[key]
-            if model.dtype.kind != "c" and model.ndim < 3:
-                columns[key] += values.tolist()
-            elif values.shape[1:] != model.shape[1:] or values.dtype.kind != model.dtype.kind:
-                raise InputError(
-                    f"{where}: sample {count} is {values.dtype}, shaped {values.shape[1:]}, but sample 0 is "
-                    f"{model.dtype}, shaped {model.shape[1:]}. Samples need one shape and type."
+            is_column = model.dtype.kind != "c" and model.ndim < 3
+            if values.shape[1:] != model.shape[1:] or (values.dtype.kind != model.dtype.kind and not is_column):
+                reason = (
+                    f"{where}: '{key}' of sample {count} is {values.dtype}, shaped {values.shape[1:]}, but that of "
+                    f"sample 0 is {model.dtype}, shaped {model.shape[1:]}. Samples need one shape and type."
                 )
+                if model.size == max(field.size for field in first.values()):
+                    raise InputError(reason)
+                ragged.setdefault(key, Unreadable((1,), np.dtype(object), reason))  # such as boxes or tags
+            elif is_column:
+                columns[key] += values.tolist()
             else:
                 spools[key].append(values.astype(model.dtype, copy=False))
         count += len(next(iter(batch.values())))
     if not count:
         raise InputError(f"{where}: it yields no samples, so there is nothing to audit.")
     arrays: dict[str, Stored] = {key: np.array(values) for key, values in columns.items()}
-    return arrays | {
-        key: spool.array(0, (count, *first[key].shape[1:]), first[key].dtype) for key, spool in spools.items()
-    }
+    for key in spools.keys() - ragged.keys():
+        arrays[key] = spools[key].array(0, (count, *first[key].shape[1:]), first[key].dtype)
+    return {key: (arrays | ragged)[key] for key in first}
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from cvaudit.data.formats.sigmf import channels_of, load_recording, read_stretch
 from cvaudit.data.source import Source
 from cvaudit.errors import InputError
 
+ANNOTATIONS = "annotations"
+"""The key of such samples."""
 _OPEN_RECORDINGS = 64
 
 
@@ -46,10 +48,12 @@ def from_recordings(paths: list[Path], options: DataOptions) -> Source | None:
             return read_stretch(load(path), int(starts[row]), window).reshape(shape)
 
     left = int((lengths % window).sum())
-    cutting = f"annotations cut into windows of {window}, which leaves out {left:,} values at their ends"
+    cutting = f"annotations cut into windows of {window}" + f", which leaves out {left:,} values at their ends" * (
+        left > 0
+    )
     return Source(
         options.data,
-        "annotations",
+        ANNOTATIONS,
         row_by_row((len(owners), *shape), np.dtype(np.complex64), read_row),
         {key: values[owners] for key, values in table.items() if key != "recording" or len(paths) > 1},
         ["label"] if "label" in table else [],
