@@ -76,6 +76,8 @@ def test_a_missing_class_does_not_shift_the_others(run):
 def test_labels_from_1_are_not_shifted_unasked(run):
     np.savez("d.npz", x=X, y=Y + 1)
     assert run("d.npz").refuses("label 3", "--label-base 1")
+    np.savez("d.npz", x=X, y=[1] * 29 + [3])
+    assert run("d.npz", "--limit", 2).refuses("label 3", "--label-base 1")
 
 
 def test_radioml(cli):

@@ -113,7 +113,7 @@ def set_up(settings: Settings, live: Live | None = None) -> Iterator[Bench]:
             scores = fit_to_data(network, partial(_draw, feed), settings, f"{settings.checkpoint} on {dataset.path}")
             bias = log(1 / settings.threshold - 1) if settings.threshold else 0
             subject = examine(scores, feed.examples(), bias)
-            _check_classes(dataset, subject, settings, model.class_names)
+            _check_classes(whole, subject, settings, model.class_names)
             workload = Workload(settings.batch_size or feed.batch_size(subject.logits))
             judge, record = Judge(Classifier(subject.logits, workload), subject.is_random), _record(model, subject)
             final = _completed(settings, glimpse, dataset)
