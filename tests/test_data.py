@@ -74,6 +74,7 @@ def test_a_truncated_file_is_named(cli, layout, share):
         (lambda path: save_npz(path, x=X, a=Y, b=Y[::-1]), ["'a'", "'b'", "--labels-key"]),
         (lambda path: save_npz(path, x=X, y=Y, patient=Y, scene=Y % 2), ["'patient'", "'scene'", "--groups-key"]),
         (lambda path: save_npz(path, x=X.T, y=Y), ["12 samples", "--sample-axis last"]),
+        (lambda path: save_matlab5(path, x=X.T, y=Y[1:]), ["29", "(2, 30)", "--sample-axis last"]),
         (lambda path: save_npz(path, x=X, y=Y + 1, classes=NAMES), ["--label-base 1"]),
         (lambda path: save_npz(path, x=X, y=["1", "2", "l"] * 10), ["'1' for sample 0", "'l' for sample 2"]),
         (lambda path: save_npz(path, x=X, y=["a", "b", "A"] * 10), ["differ only in case"]),

@@ -77,10 +77,12 @@ def _with_labels(
     count, array, where = source.samples.shape[0], source.columns[key], f"{source.labels_path or source.path}: '{key}'"
     if not has_rows(array, count):
         hint = " If the samples are on the last axis, add --sample-axis last."
+        length, last = max(array.shape), source.samples.shape[-1]
+        is_last_nearer = has_rows(array, last) or abs(last - length) < min(abs(count - length), 0.1 * length)
         raise InputError(
             f"{where} is shaped {array.shape}, but '{source.data_key}'"
             f"{f' in {source.path}' if source.labels_path else ''} has {count} samples shaped {dataset.sample_shape}. "
-            "Give one label for each." + (hint if has_rows(array, source.samples.shape[-1]) else "")
+            "Give one label for each." + hint * is_last_nearer
         )
     values = read_labels(by_rows(array, count), where)[dataset.ids]
     is_usual = key in source.label_keys

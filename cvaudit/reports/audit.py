@@ -26,9 +26,10 @@ def audit_digest(metrics: Metrics) -> Iterator[Block]:
     summary = metrics.summary
     yield Note("", audit_title(summary))
     yield glance(metrics)
-    yield from brief_tables(metrics)
+    yield from (tables := list(brief_tables(metrics)))
     units = "samples" if metrics.groups is None else counted(metrics.groups, "group")
-    legend = f"(95% intervals over {units}); norm: % of clean; dB: against RMS {summary.data.rms:.4g}."
+    norm = " norm: % of clean;" * any(table.span > 1 for table in tables)
+    legend = f"(95% intervals over {units});{norm} dB: against RMS {summary.data.rms:.4g}."
     for text in (legend, UPPER_BOUND, *method_notes(summary)):
         yield Note(text, tone="quiet")
     if summary.status != "ok":

@@ -114,7 +114,7 @@ def _require_same_threats(
         if (ours := listed(grids[unit])) != (theirs := listed(grid(other.summary, unit))):
             raise InputError(
                 f"{name} and {other.path} have different grids ({ours}; {theirs}). "
-                f"Audit both with the same --{UNITS[unit]}."
+                f"Audit both with the same, such as --{UNITS[unit]} {theirs}."
             )
 
 
