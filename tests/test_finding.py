@@ -58,6 +58,13 @@ def test_a_sheet_may_label_whole_patients_but_not_contradict_them():
         found(labels=sheet("patient,label", 10 - Y, Y, order=SHUFFLED))
 
 
+@pytest.mark.parametrize(("stored", "header"), [({"index": SHUFFLED}, ",label"), ({"id": PATIENTS}, "id,label")])
+def test_row_numbers_are_not_taken_for_ids(stored, header):
+    np.savez("d.npz", x=X, **stored)
+    with pytest.raises(InputError, match="may number its rows"):
+        found(labels=sheet(header, ROWS, Y))
+
+
 def test_ids_may_count_from_1_on_one_side():
     np.savez("d.npz", x=X, patient=PATIENTS, slice=SLICES)
     found(labels=sheet("patient,slice,label", PATIENTS, SLICES + 1, Y))

@@ -25,6 +25,11 @@ def in_sample_order(table: Table, columns: Arrays, counts: Collection[int], path
     ours, theirs = (list(zip(*side, strict=False)) for side in zip(*shared.values(), strict=True))
     rows, matches = {key: row for row, key in enumerate(theirs)}, Counter(theirs)
     if all(matches[key] == 1 for key in ours):
+        if len(theirs) == len(ours) and (len(set(ours)) < len(ours) or list(shared) == ["index"]):
+            raise InputError(
+                f"{path}: {next(iter(shared))!r} may number its rows, or name the samples as the data's does. If the "
+                "rows are in the samples' order, remove it; if not, put them in that order first."
+            )
         order = [rows[key] for key in ours]
         return {key: values[order] for key, values in table.items()}
     sample = next(number for number, key in enumerate(ours) if matches[key] != 1)
