@@ -44,8 +44,8 @@ class Squares:
         # A window moves as one: in one direction of the plane, or with every element turned alike from its own phase.
         kind, elements = step % 4, prod(self._shape)
         chosen = self._window(generator, share) if kind < 2 else self._scatter(generator, share)
-        turns = np.exp(1j * tau * generator.random(1 if kind < 2 else elements))
-        direction = torch.from_numpy(turns).to(region.clean).expand_as(region.clean)
+        turns = torch.from_numpy(tau * generator.random(1 if kind < 2 else elements)).to(region.clean.real)
+        direction = torch.complex(turns.cos(), turns.sin()).expand_as(region.clean)
         edge = region.best(direction * sign(region.clean + (region.clean == 0)) if kind == 0 else direction)
         offset = torch.where(torch.from_numpy(chosen).to(edge.device), edge, self._progress.nearest[rows])
 

@@ -50,5 +50,5 @@ class Segment(Region):
 
     @staticmethod
     def departure(clean: Tensor, point: Tensor) -> Tensor:
-        on_ray = torch.polar(point.abs() * (clean != 0), clean.angle())
+        on_ray = clean * (point.abs() / clean.abs()).nan_to_num(0, 0, 0)
         return (point - on_ray).abs()

@@ -75,8 +75,8 @@ def _dot(one: Tensor, other: Tensor) -> Tensor:
 
 
 def _angle_of_chord(chord: Tensor, radius: Tensor) -> Tensor:
-    """Eq. 18: the largest rotation that moves an element no further than `chord`."""
-    return torch.where(radius > 0, 2 * (chord / (2 * radius)).clamp(max=1).asin(), 0)
+    """Eq. 18: the largest rotation that moves an element no further than `chord`; none for a zero."""
+    return (chord / 2 / radius).nan_to_num_(0, 0).clamp_(max=1).asin_().mul_(2)
 
 
 def _angle(values: Tensor) -> Tensor:
