@@ -28,7 +28,14 @@ def test_any_kind_of_data_gives_the_commands_result(audit):
     network, x, y = tensors(rough_problem(count=20))
     expected = audit(network, x, y, "--attacks", "phase,global-phase").summary
     before, dataset = set(Path().iterdir()), TensorDataset(x, y)
-    for data in ([x, y], [x.numpy(), y.tolist()], [(x, y)], [dataset], [DataLoader(dataset, batch_size=7)], ["0.npz"]):
+    for data in (
+        [x, y],
+        [x.numpy(), y.tolist()],
+        [(x, y)],
+        [dataset],
+        [DataLoader(dataset, 7, drop_last=True)],
+        ["0.npz"],
+    ):
         report = cvaudit.audit(network, *data, attacks=["phase", "global-phase"]).model_dump(mode="json")
         assert all(report[key] == expected[key] for key in ("results", "per_sample", "status"))
         assert report["data"]["sha256"] == expected["data"]["sha256"]

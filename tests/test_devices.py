@@ -9,7 +9,8 @@ from cvaudit.auditing.run import run_audit
 from cvaudit.config.audit import Settings
 from cvaudit.models.device import full_precision
 
-EVERYTHING = "--attacks", "regular,phase,magnitude,paper", "--eps", "0,0.02,0.1,0.5"
+EVERYTHING = "--attacks", "regular,phase,magnitude,paper,phase:noise,smooth-phase", "--eps", "0,0.02,0.1,0.5"
+EVERYTHING += "--angles", "2,10", "--gallery"
 
 
 def polar_problem():
@@ -18,14 +19,27 @@ def polar_problem():
     return network, samples, network(torch.from_numpy(samples)).argmax(1).numpy()
 
 
-@pytest.mark.parametrize("problem", [rough_problem, polar_problem])
-def test_no_tensor_is_made_on_the_default_device(audit, problem):
+CASES = pytest.mark.parametrize(
+    ("problem", "options"),
+    [
+        (rough_problem, ()),
+        (polar_problem, ()),
+        (
+            polar_problem,
+            ("--attacks", "phase,global-phase", "--metric", "auroc", "--domain", "kspace", "--effort", "quick"),
+        ),
+    ],
+)
+
+
+@CASES
+def test_no_tensor_is_made_on_the_default_device(audit, problem, options):
     """With `meta` as the default, a tensor made without the samples' device has no values, and the audit fails."""
-    arguments = *problem(), *EVERYTHING, "--device", "cpu"
+    arguments = *problem(), *EVERYTHING, *options, "--device", "cpu"
     expected = audit(*arguments)
     with torch.device("meta"):
         ran = audit(*arguments)
-    assert ran.code == 0, ran.stderr
+    assert ran.code == expected.code, ran.stderr
     assert ran.summary["per_sample"] == expected.summary["per_sample"]
 
 
@@ -59,7 +73,9 @@ def test_cuda_gives_the_closed_form(audit, scale):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("problem", [rough_problem, polar_problem])
-def test_cuda_agrees_with_the_cpu(audit, problem):
-    cpu, cuda = (audit(*problem(), *EVERYTHING, "--device", device).summary["results"] for device in ("cpu", "cuda"))
+@CASES
+def test_cuda_agrees_with_the_cpu(audit, problem, options):
+    cpu, cuda = (
+        audit(*problem(), *EVERYTHING, *options, "--device", device).summary["results"] for device in ("cpu", "cuda")
+    )
     np.testing.assert_allclose([row["robust"] for row in cuda], [row["robust"] for row in cpu], atol=2)

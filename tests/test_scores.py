@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from networks import LIN_LABELS, LIN_SAMPLES, Function, Lin, random_problem
+from networks import LIN_LABELS, LIN_SAMPLES, Function, Lin, random_problem, two_logits
 from torch import nn
 
 from cvaudit.results.gallery import read_gallery
@@ -41,6 +41,15 @@ def test_scores_and_outcomes_tell_one_story(audit):
         np.testing.assert_array_equal(margin < 0, ran.survivors(name))
         assert (np.diff(margin, axis=0) >= 0).all()
         assert (margins["regular"] >= margin).all()
+
+
+def test_a_sample_on_a_plateau_is_still_scored(audit):
+    network = Function(lambda z: two_logits(0.1 - (z.real - 1.5).relu().sum(1)))
+    ran = audit(
+        network, np.ones((2, 8), np.complex64), [0, 0], "--metric", "auroc", "--attacks", "regular", "--eps", "0.1,2"
+    )
+    assert (ran.code, ran.column("regular")) == (0, [2, 0])
+    assert (worst_scores(ran, "regular")[1] > 1).all()
 
 
 def test_scores_that_no_gradient_found_are_unknown(audit):

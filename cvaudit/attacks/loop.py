@@ -72,9 +72,10 @@ class Climb:
         """Evaluate these samples and, unless that `is_last`, move them. Returns which go on; nothing here waits."""
         return torch.cat([self._advance(rows, is_last) for rows in active.split(self._classifier.batch_size)])
 
-    def finish(self) -> Ascent:
-        """Take all samples, which have just started, to their ends."""
-        active = everyone = torch.arange(len(self._labels), device=self._labels.device)
+    def finish(self, started: Tensor | None = None) -> Ascent:
+        """Take the samples that have just started, by default all, to their ends. Returns where all stand."""
+        everyone = torch.arange(len(self._labels), device=self._labels.device)
+        active = everyone if started is None else started
         for step in range(self._optimizer.steps + 1):
             if len(active):
                 active = active[self.advance(active, is_last=step == self._optimizer.steps)]

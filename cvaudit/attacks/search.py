@@ -80,6 +80,9 @@ class Search:
         arena, favourites = _Arena(self, budget, cut), self.forecasts[:, level].argmax(1)
         arena.begin({row: Attempt(level, rival) for row, rival in enumerate(favourites.tolist())})
         ascent = arena.climb.finish()
+        if len(flat := (~ascent.guided).nonzero()[:, 0]):  # as where every ReLU is off
+            arena.begin({row: Attempt(level, int(favourites[row]), restart=1) for row in flat.tolist()})
+            ascent = arena.climb.finish(flat)
         # Which of a random model's iterates looked best is mostly luck.
         return ascent if self.classifier.draws > 1 else replace(ascent, point=arena.nearest())
 

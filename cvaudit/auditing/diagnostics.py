@@ -82,7 +82,7 @@ def diagnose(
     # Where one class is rare, a useful model may still score below that answer.
     if correct <= counts.max() and correct < len(labels) and recalls.mean() < 1 / len(recalls) + 0.1:
         message = (
-            f"Clean accuracy is {correct / len(labels):.1%}; always answering class {counts.argmax()} would score "
+            f"Clean accuracy is {correct / len(labels):.1%}; always answering the commonest class would score "
             f"{counts.max() / len(labels):.1%}. Check the class order, --input and the data's scale."
         )
         yield Diagnostic(code="chance_accuracy", message=message)

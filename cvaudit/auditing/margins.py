@@ -75,7 +75,8 @@ def _push(battery: Battery, attack: Attack, targets: Targets, steering: Steering
     push = _Push(clean[:, None].repeat(1, count), blind, none, targets.clean.clone())
 
     def strike(guide: Guide, rows: Tensor) -> Tensor:
-        volley, sighted = Volley(battery, guide, targets[rows]), torch.ones_like(rows, dtype=torch.bool)
+        volley, sound = Volley(battery, guide, targets[rows]), torch.ones_like(rows, dtype=torch.bool)
+        sighted = ~sound
         for level, ascent in volley.extremes(attack):
             eps = rows.new_full((len(rows),), battery.eps[level], dtype=torch.float64)
             allowed = is_allowed(battery.threat(attack.threat), volley.targets.clean, ascent.point, eps)
@@ -83,8 +84,9 @@ def _push(battery: Battery, attack: Attack, targets: Targets, steering: Steering
             push.margins[rows, level:] = push.margins[rows, level:].maximum(seen[:, None])
             lower = (seen >= 0) & (level < push.example_level[rows])
             push.example_level[rows[lower]], push.example[rows[lower]] = level, ascent.point[lower]
-            sighted &= allowed & volley.is_sighted(attack, ascent)
-        return sighted
+            sound &= allowed & ascent.finite
+            sighted |= volley.is_sighted(attack, ascent)
+        return sound & sighted
 
     for guide in steering.guides():
         rows = (~push.is_sighted).nonzero()[:, 0]

@@ -100,10 +100,10 @@ class Volley:
                 yield from ((level, search.strike(level, budget, cut)) for cut in search.sweeps)
 
     def is_sighted(self, attack: Attack, ascent: Ascent) -> Tensor:
-        """For each sample, whether a failure of this ascent says anything."""
+        """For each sample, whether this ascent had a gradient to go by, if it needed one."""
         if self._is_dense(attack):
             return torch.ones_like(ascent.finite)
-        return ascent.finite & ascent.guided & ~self._saturated & self.guide.is_trusted
+        return ascent.guided & ~self._saturated & self.guide.is_trusted
 
     @cached_property
     def _classifier(self) -> Classifier:

@@ -33,6 +33,9 @@ def read_yaml(path: Path, role: str, example: str) -> dict[str, Any]:
             raise InputError(f"{path}: expected lines of the form `option: value`, such as `{example}`.")
         _tidy_keys(path, root)
         content: dict[str, Any] = loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML ({error.problem}).") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML ({describe(error)}).") from error
     return content

@@ -97,7 +97,7 @@ class PhaseField(Region):
         """
         nodes = _basis(type(self), slope.device, torch.float64)[1]
         wanted = solution = (slope.double() / slope.abs().amax(1, keepdim=True)).nan_to_num(0, 0, 0)
-        weights, ridge = wanted.new_ones(len(slope), nodes.shape[1]), 1e-9 * torch.eye(len(nodes)).to(nodes)
+        weights, ridge = wanted.new_ones(len(slope), nodes.shape[1]), nodes.new_full((len(nodes),), 1e-9).diag()
         products = (nodes[:, None] * nodes).flatten(0, 1).T
         for _ in range(_REWEIGHTINGS if len(nodes) > 1 else 0):
             solution = torch.linalg.solve_ex((weights @ products).view(-1, *ridge.shape) + ridge, wanted)[0]

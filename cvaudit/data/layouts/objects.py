@@ -44,6 +44,11 @@ def arrays_of(source: Any, where: Path) -> Arrays:
         return {key: _in_place(value) for key, value in _fields(source).items() if np.ndim(value)}
     if not _has_items(source):
         raise InputError(f"{where}: it is a {type(source).__name__}. Give a complex tensor, a Dataset or a DataLoader.")
+    if isinstance(source, DataLoader) and source.drop_last:  # that is for training, and would lose samples here
+        order = None if isinstance(source.dataset, IterableDataset) else source.sampler
+        source = DataLoader(
+            source.dataset, source.batch_size, sampler=order, collate_fn=source.collate_fn, generator=source.generator
+        )
     with _seeded(getattr(source, "generator", None)), blaming(str(where), "reading its samples"):
         return {**_class_names(source), **_collected(_batches(source), where)}
 
