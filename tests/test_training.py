@@ -286,3 +286,13 @@ def test_resume_format_1(train):
 def test_a_newer_or_damaged_checkpoint_is_refused(train, cli, change, words):
     torch.save(torch.load(STORED / "checkpoint-2-resnet.pt") | change, "net.pt")
     assert cli("run", "net.pt", "--data", "tones.npz").refuses(words)
+
+
+def test_an_audit_with_other_preprocessing_is_told_so(cli):
+    generator = np.random.default_rng(0)
+    np.savez("d.npz", x=generator.normal(size=(8, 1, 32)).astype(np.complex64) + 1j, y=np.arange(8) % 2)
+    cli("train", "--data", "d.npz", "--arch", "resnet6", "--real", "--epochs", 1, "--normalize", "rms", "--out", "n.pt")
+    for options, differs in (((), True), (("--normalize", "rms"), False)):
+        assert (
+            "other_preprocessing" in cli("run", "n.pt", "--data", "d.npz", "--eps", 0, *options).diagnostics
+        ) == differs

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from cvaudit.attacks.targets import Targets
 from cvaudit.auditing.confirm import Judge
+from cvaudit.auditing.diagnostics import other_preprocessing, unused
 from cvaudit.auditing.feed import Feed
 from cvaudit.auditing.subject import Subject, examine
 from cvaudit.choices import Attack
@@ -27,7 +28,7 @@ from cvaudit.models.classifier import Classifier, Workload, is_correct
 from cvaudit.models.device import choose_device, differentiable, full_precision, seeded, weight_dtype
 from cvaudit.models.fitting import fit_to_data
 from cvaudit.models.loading import LoadedModel, load_model
-from cvaudit.results.summary import DataRecord, ModelRecord
+from cvaudit.results.summary import DataRecord, Diagnostic, ModelRecord
 from cvaudit.threats import Geometry
 
 _SHAPING_OPTIONS = ("eps", "angles", "domain")
@@ -46,7 +47,8 @@ class Live:
 class Bench:
     settings: Settings
     """With the grids and axes that the data decides."""
-    unused_options: list[str]
+    remarks: list[Diagnostic]
+    """On the options."""
     feed: Feed
     surveyor: Surveyor
     glimpse: Survey
@@ -117,8 +119,9 @@ def set_up(settings: Settings, live: Live | None = None) -> Iterator[Bench]:
             workload = Workload(settings.batch_size or feed.batch_size(subject.logits))
             judge, record = Judge(Classifier(subject.logits, workload), subject.is_random), _record(model, subject)
             final = _completed(settings, glimpse, dataset)
-            unused = [name for name in _SHAPING_OPTIONS if getattr(settings, name) and not getattr(final, name)]
-            bench = Bench(final, unused, feed, surveyor, glimpse, subject, judge, record)
+            bench = Bench(
+                final, [*_remarks(settings, final, model, dataset)], feed, surveyor, glimpse, subject, judge, record
+            )
             _require_numbers(bench)
             if dataset.is_order_assumed:
                 _confirm_order(feed, judge.classifier)
@@ -134,6 +137,12 @@ def _completed(settings: Settings, glimpse: Survey, dataset: Dataset) -> Setting
     if decided["angles"] or decided["domain"]:
         decided["axes"] = Geometry.of(dataset.sample_shape, settings.axes).axes or None
     return settings.model_copy(update=decided)
+
+
+def _remarks(given: Settings, final: Settings, model: LoadedModel, dataset: Dataset) -> Iterator[Diagnostic]:
+    yield from (unused(name) for name in _SHAPING_OPTIONS if getattr(given, name) and not getattr(final, name))
+    if model.preprocessing not in (None, list(dataset.preprocessing)):
+        yield other_preprocessing(model.preprocessing or [], dataset.preprocessing)
 
 
 def _draw(feed: Feed, most: int) -> tuple[Tensor, Tensor]:

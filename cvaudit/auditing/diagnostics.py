@@ -1,7 +1,7 @@
 """Everything that an audit tells the user besides its counts."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 
 import numpy as np
@@ -94,3 +94,12 @@ def unused(option: str) -> Diagnostic:
         "structured ones, such as global-phase, take --angles in degrees."
     )
     return Diagnostic(code="option_unused", message=message)
+
+
+def other_preprocessing(trained: Sequence[str], audited: Sequence[str]) -> Diagnostic:
+    then, now = ("; ".join(steps) or "none" for steps in (trained, audited))
+    message = (
+        f"The model was trained on data with other preprocessing ({then}) than this has ({now}). "
+        "Unless the file was prepared alike, give `run` the options that `train` had."
+    )
+    return Diagnostic(code="other_preprocessing", message=message)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import cvaudit
 from cvaudit.auditing.bench import Bench
-from cvaudit.auditing.diagnostics import Doubt, Repair, diagnose, unused
+from cvaudit.auditing.diagnostics import Doubt, Repair, diagnose
 from cvaudit.auditing.folder import audit_id
 from cvaudit.auditing.journal import Entry
 from cvaudit.auditing.steering import Steering
@@ -71,7 +71,7 @@ def summarise(bench: Bench, survey: Survey, steering: Steering | None, tally: Ta
         results=rows,
         diagnostics=[
             *diagnose(made, tally.doubts, unscored, dataset.labels, predictions),
-            *map(unused, bench.unused_options),
+            *bench.remarks,
         ],
         steering=steering.first.record if steering and (correct or score) else None,
         gradients=tally.gradients,

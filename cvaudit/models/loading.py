@@ -31,6 +31,8 @@ class LoadedModel:
     """Of the file that `--model` names, or of the user's files that define a pickled module's classes."""
     class_names: list[str] | None
     """In the order of the network's outputs, if the checkpoint has them."""
+    preprocessing: list[str] | None = None
+    """Of its training data, if `cvaudit train` recorded that."""
 
 
 def load_model(options: ModelOptions, device: torch.device = _CPU) -> LoadedModel:
@@ -50,7 +52,9 @@ def load_model(options: ModelOptions, device: torch.device = _CPU) -> LoadedMode
         parameter.requires_grad_(False)
     is_pickled = checkpoint.network is not None and factory is None
     source = _classes_sha256(network) if is_pickled else source_sha256(code) if code else None
-    return LoadedModel(network.to(device), sha256_of(path), source, checkpoint.class_names)
+    steps = checkpoint.description and checkpoint.description.training.get("preprocessing")
+    preprocessing = [*map(str, steps)] if isinstance(steps, list) else None
+    return LoadedModel(network.to(device), sha256_of(path), source, checkpoint.class_names, preprocessing)
 
 
 def _network(checkpoint: Checkpoint, factory: Factory | None, options: ModelOptions) -> nn.Module:
