@@ -142,3 +142,12 @@ def test_a_twin_of_a_timm_network_reproduces_it_on_real_images(monkeypatch, arch
     torch.testing.assert_close(twin.eval()(2 * images + 0j), source(images), atol=1e-4, rtol=1e-4)
     with pytest.raises(InputError, match="not the network of --arch"):
         starting_network(preset("resnet8"), f"timm:{name}", 0)
+
+
+def test_a_wide_convolution_trains_with_the_same_values_and_gradients():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        conv, planes = Conv(64, 5, 3, 2, 1, dtype=torch.complex64), torch.randn(2, 128, 5, 5, requires_grad=True)
+    outputs = [conv.train(mode)(planes) for mode in (True, False)]
+    seen = [(out, *torch.autograd.grad(out.square().sum(), (planes, conv.weight, conv.bias))) for out in outputs]
+    torch.testing.assert_close(*seen, atol=1e-4, rtol=1e-4)

@@ -8,20 +8,36 @@ from torch.nn import functional
 
 _MOST_POSITIONS = 32 * 32
 """Of a plane, for `_Depthwise` to be faster than PyTorch."""
+_WIDE = 500
+"""Inputs of one output, from which saving a quarter of the products repays the extra copies."""
 
 
 class Conv(nn.Conv2d):
     padding: tuple[int, int]
 
     def forward(self, planes: Tensor) -> Tensor:
+        if self.training and planes.is_cpu and self.weight.is_complex() and self.weight[0].numel() >= _WIDE:
+            return self._in_three_products(planes)
         return functional.conv2d(planes, *self.for_planes(), self.stride, self.padding)
+
+    def _in_three_products(self, planes: Tensor) -> Tensor:
+        """Gauss's trick, as one convolution in three groups."""
+        (a, b), (real, imag) = planes.chunk(2, 1), self._parts()
+        weight = torch.cat([real, imag - real, real + imag]).movedim(-1, 1)
+        products = functional.conv2d(torch.cat([a + b, a, b], 1), weight, None, self.stride, self.padding, 1, 3)
+        both, of_a, of_b = products.chunk(3, 1)
+        result, bias = torch.cat([both - of_b, both + of_a], 1), _as_planes(self.bias)
+        return result if bias is None else result + bias.to(result.dtype)[:, None, None]
+
+    def _parts(self) -> Tensor:
+        parts = torch.view_as_real(self.weight).permute(4, 0, 2, 3, 1)  # channels-last, or the kernel would copy it
+        return parts.to(_working_dtype(parts), memory_format=torch.contiguous_format, copy=True)
 
     def for_planes(self) -> tuple[Tensor, Tensor | None]:
         """The weight and bias of the real convolution that this is: [[Re, -Im], [Im, Re]] if it is complex."""
         if not self.weight.is_complex():
             return self.weight, self.bias
-        parts = torch.view_as_real(self.weight).permute(4, 0, 2, 3, 1)  # channels-last, or the kernel would copy it
-        real, imag = parts.to(_working_dtype(parts), memory_format=torch.contiguous_format, copy=True)
+        real, imag = self._parts()
         blocks = torch.cat([torch.cat([real, -imag], -1), torch.cat([imag, real], -1)])
         return blocks.movedim(-1, 1), _as_planes(self.bias)
 
