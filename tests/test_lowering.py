@@ -267,7 +267,7 @@ def test_bfloat16_steers_but_does_not_decide(audit_case, monkeypatch):
     expected = robust(audit_case("--eager", name="1-D"))
     monkeypatch.setattr("cvaudit.auditing.copies.has_fast_bfloat16", lambda device: True)
     assert audit_case("--device", "cpu", name="1-D").summary["steering"]["extras"] == []
-    monkeypatch.setattr("cvaudit.auditing.copies._LEAST_PRODUCTS", 0)
+    monkeypatch.setattr("cvaudit.auditing.copies._LEAST_PRODUCTS", (0, 0))
     ran = audit_case("--device", "cpu", name="1-D")
     assert (ran.summary["steering"]["extras"], "gradient_mended" in ran.diagnostics) == (["bfloat16"], False)
     np.testing.assert_allclose(robust(ran), expected, atol=1)

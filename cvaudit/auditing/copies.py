@@ -30,8 +30,8 @@ _COARSE_TOLERANCES = 0.1, 0.25
 """The same for bfloat16."""
 _CLEARLY = 1.25
 """The ratio of times at which a path is given up. Counts choose it, so that a busy machine makes the same choice."""
-_LEAST_PRODUCTS = 1500
-"""In the convolutions, for each element of a sample. With fewer, bfloat16 saves too little to be worth its rounding."""
+_LEAST_PRODUCTS = 1500, 10**11
+"""In the convolutions, for bfloat16 to repay its rounding and its set-up: for each element, and in the whole job."""
 _PRODUCTS_OF_A_CALL = 10**8
 """A batch with fewer takes as long in bfloat16, since the call itself is most of its time."""
 
@@ -55,7 +55,7 @@ class LoweredCopy:
         if _is_slower(function, self._subject.logits, self._trials):
             raise Unusable("the lowered copy was slower")
 
-    def tuned(self, batch_size: int) -> tuple[Function, list[str]]:
+    def tuned(self, batch_size: int, gradients: int) -> tuple[Function, list[str]]:
         """The fastest form of it on this hardware, and what that uses."""
         function, extras, device = self.function, [], self._trials.device
         batch = _repeated(self._trials, batch_size)
@@ -65,7 +65,8 @@ class LoweredCopy:
                 self._check(captured := launch(function), _TOLERANCES)
                 if _seconds(captured, batch[:8]) < _seconds(function, batch[:8]):
                     function, extras = captured, ["CUDA graphs"]
-        if has_fast_bfloat16(device) and (products := _products(self._graph)) >= _LEAST_PRODUCTS * batch.shape[1]:
+        products, (for_each, in_all) = _products(self._graph), _LEAST_PRODUCTS
+        if has_fast_bfloat16(device) and products >= max(for_each * batch.shape[1], in_all / gradients):
             with suppress(Unusable), _attempting():
                 coarse = _as_function(self._subject, lower(self._graph, device, torch.bfloat16))
                 coarse = launch(coarse) if extras else coarse

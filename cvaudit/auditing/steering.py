@@ -88,7 +88,9 @@ class Steering:
             if gradients < _LEAST_GRADIENTS or gradients * self._examples.shape[1] < _LEAST_ELEMENTS:
                 raise Unusable("the job is too small to repay a copy")
             copy = LoweredCopy(self._subject, self._traced(), self._trials)
-            function, extras = copy.tuned(self._workload.batch_size) if gradients >= _LONG_JOB else (copy.function, [])
+            function, extras = (
+                copy.tuned(self._workload.batch_size, gradients) if gradients >= _LONG_JOB else (copy.function, [])
+            )
             copy.require_quicker(function)
         except Unusable as error:
             own = self._own(str(error))
