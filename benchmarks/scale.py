@@ -1,8 +1,8 @@
 """Time and peak memory as the data grows, and the gain from a second rank.
 
-    python benchmarks/scale.py WORK_FOLDER [signals] [images] [ranks]
+    python benchmarks/scale.py REAL_DATA WORK_FOLDER [signals] [images] [ranks]
 
-The data is noise, labelled by the untrained networks below.
+Signals and images are noise, labelled by the untrained networks below. Ranks audit `cvnn` on its training data.
 """
 
 import os
@@ -52,7 +52,7 @@ def command(kind, count, work):
     return "-m", "cvaudit", "run", checkpoint, "--model", f"{__file__}:{kind.__name__}", *options
 
 
-def main(work, *parts):
+def main(real, work, *parts):
     (work := Path(work)).mkdir(parents=True, exist_ok=True)
     print("| Data | Samples | Seconds | Peak MB |\n|---|---|---|---|")
     for kind, counts in ((Signals, (10**4, 10**5, 10**6)), (Images, (195, 1950))):
@@ -62,8 +62,10 @@ def main(work, *parts):
     os.environ["OMP_NUM_THREADS"] = "1"
     for ranks in (1, 2) if "ranks" in (parts or ("ranks",)) else ():
         launcher = "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", ranks
-        _, seconds, _ = timed(*launcher, *command(Images, 1950, work))
-        print(f"| Images, {ranks} ranks of one thread | 1,950 | {seconds:.1f} | |", flush=True)
+        model = f"{real}/models/cvnn.safetensors", "--model", f"{real}/models/nets.py:cvnn"
+        options = "--data", f"{real}/data/sar_train.h5", "--out", work / "ranks", "--overwrite"
+        _, seconds, _ = timed(*launcher, "-m", "cvaudit", "run", *model, *options)
+        print(f"| SAR, {ranks} ranks of one thread | 2,230 | {seconds:.1f} | |", flush=True)
 
 
 if __name__ == "__main__":

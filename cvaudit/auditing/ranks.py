@@ -23,7 +23,7 @@ from cvaudit.auditing.crew import Crew, Orders
 from cvaudit.auditing.journal import Entry
 from cvaudit.errors import InputError, Unfinished, describe
 
-_BEAT = 0.1
+_BEAT = 0.2
 """Seconds."""
 _ARRIVAL = timedelta(minutes=10)
 _SILENCE = timedelta(minutes=2)
@@ -64,7 +64,7 @@ def joined(store: Store, rank: int, size: int, are_alive: Callable[[], bool] = l
         while not store.check([f"arrived {other}" for other in range(size)]):
             if not are_alive() or time.monotonic() > deadline:
                 raise Unfinished("A rank was lost before it had started.")
-            time.sleep(_BEAT / 5)
+            time.sleep(_BEAT / 10)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_SILENCE)
     ranks = _Ranks(store, rank, size)
     try:
@@ -117,6 +117,7 @@ class _Ranks(Crew):
         """Returns once the job is over."""
         with self._changed:
             self._note.is_done, self._note.error = True, error
+            self._changed.notify_all()
         self._heart.join()
 
     def leave(self) -> None:

@@ -44,7 +44,7 @@ def cut(samples: int, effort: float, device: torch.device, most: int) -> list[in
 
 def _sizes(samples: int, largest: int) -> Iterator[int]:
     """The last ones shrink, so that all ranks finish together."""
-    smallest = min(largest, max(_FEWEST, largest // 4))
+    smallest = min(largest, max(_FEWEST, largest // 8))
     while samples:
         size = min(largest, max(smallest, samples // 3))
         size = samples if samples - size < smallest and samples <= largest else size

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, PositiveInt, ValidationError
+from pydantic_core import to_json
 
 from cvaudit.errors import InputError
 from cvaudit.files import replacing, require_file
@@ -155,8 +156,11 @@ class _Version(BaseModel):
 def write_summary(summary: Summary, path: Path) -> None:
     """Indented for reading, except for `per_sample`, which would take a line for each number."""
     head = summary.model_dump_json(indent=1, exclude={"per_sample"}).removesuffix("\n}")
-    with replacing(path) as scratch:
-        scratch.write_text(f'{head},\n "per_sample": {summary.per_sample.model_dump_json()}\n}}\n', encoding="utf-8")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(f'{head},\n "per_sample": {{'.encode())
+        for number, (name, column) in enumerate(summary.per_sample):  # one at a time, since they can be large
+            file.writelines([b"," * bool(number), f'\n  "{name}": '.encode(), to_json(column)])
+        file.write(b"\n }\n}\n")
 
 
 def read_summary(path: Path) -> Summary:
