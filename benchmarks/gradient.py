@@ -13,8 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cvaudit.auditing.bench import set_up
 from cvaudit.auditing.copies import LoweredCopy, trace_subject
-from cvaudit.cli.process import keep_freed_memory
 from cvaudit.config.audit import Settings
+from cvaudit.memory import keep_freed_memory
 
 
 def seconds(work):

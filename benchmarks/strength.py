@@ -15,8 +15,8 @@ from pathlib import Path
 from cases import GIVEN, LIBRARIES, ZOO, case
 
 from cvaudit.auditing.run import run_audit
-from cvaudit.cli.process import keep_freed_memory
 from cvaudit.config.audit import Settings
+from cvaudit.memory import keep_freed_memory
 
 SAMPLES = {"sar": 160, "uwb": 493}
 

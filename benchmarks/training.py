@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from cvaudit.cli.process import keep_freed_memory
+from cvaudit.memory import keep_freed_memory
 from cvaudit.models.networks.architecture import Architecture
 from cvaudit.models.networks.build import build_network, count_parameters
 from cvaudit.models.networks.norms import LayerNorm

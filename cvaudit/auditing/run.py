@@ -26,6 +26,7 @@ from cvaudit.auditing.summarise import Tally, summarise
 from cvaudit.config.audit import Settings
 from cvaudit.data.survey import require_finite
 from cvaudit.errors import InputError
+from cvaudit.memory import return_freed_memory
 from cvaudit.results.gallery import write_gallery
 from cvaudit.results.gate import Gate
 from cvaudit.results.summary import SUMMARY_NAME, Summary, write_summary
@@ -81,6 +82,7 @@ class Job:
         survey = bench.surveyor.finish()
         crew.gather()
         tally = self._tally(audit_id(bench.settings, bench.model_record, survey.sha256))
+        return_freed_memory()
         summary = summarise(bench, survey, self._auditor.steering, tally, time.perf_counter() - self._started)
         if bench.settings.gallery:
             write_gallery(claim.folder, summary.audit_id, most_fragile(bench, self._auditor, summary))

@@ -12,13 +12,13 @@ from cvaudit.cli.convert import convert
 from cvaudit.cli.demo import demo
 from cvaudit.cli.gate import gate
 from cvaudit.cli.inspect import inspect
-from cvaudit.cli.process import keep_freed_memory
 from cvaudit.cli.report import report
 from cvaudit.cli.run import run
 from cvaudit.cli.study import study
 from cvaudit.cli.train import train
 from cvaudit.cli.verify import verify
 from cvaudit.errors import ExitCode, InputError, Unfinished, describe, is_out_of_memory
+from cvaudit.memory import keep_freed_memory
 
 app = typer.Typer(
     add_completion=False,

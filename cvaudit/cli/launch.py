@@ -11,9 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from cvaudit.cli.process import importing, keep_freed_memory
+from cvaudit.cli.process import importing
 from cvaudit.config.audit import Settings
 from cvaudit.errors import InputError, Unfinished
+from cvaudit.memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from cvaudit.auditing.crew import Crew
