@@ -17,8 +17,8 @@ _EFFORT = {"cpu": 4e9, "cuda": 4e11}
 _PER_ELEMENT, _PER_WEIGHT, _PER_GRADIENT = 20, 0.01, 5000
 """What the search's own arithmetic, a weight and the planning cost in that unit."""
 _FEWEST = 4
-_UNCUT = 3
-"""A job of up to this many shards is left whole: each shard ends on a few samples, in batches that are not full."""
+_UNCUT, _UNTAPERED = 4, 8
+"""Up to so many shards' work, a job is left whole, or cut evenly: each shard ends in batches that are not full."""
 
 
 def effort_of_gradient(function: Function, examples: Tensor) -> float:
@@ -39,6 +39,8 @@ def cut(samples: int, effort: float, device: torch.device, most: int) -> list[in
     fitting = max(_FEWEST, int(_EFFORT[device.type] / max(effort, 1)))
     if samples <= min(_UNCUT * fitting, most):
         return [0, samples]
+    if (count := -(-samples // min(fitting, most))) <= _UNTAPERED:
+        return [samples * number // count for number in range(count + 1)]
     return list(accumulate(_sizes(samples, min(fitting, most)), initial=0))
 
 
