@@ -66,7 +66,7 @@ def files(tmp_path_factory):
     samples = (
         generator.normal(size=(12, 1, 96, 96, 2)).view(complex)[..., 0] + 2j ** labels[:, None, None, None]
     ).astype("c8")
-    for part, name in enumerate(("train.h5", "test.h5", "data.h5")):
+    for part, name in enumerate(("train.h5", "test.h5", "data.h5", "sar_train.h5", "sar_test.h5")):
         with h5py.File(folder / name, "w") as file:
             file["x"], file["y"] = samples[..., part : part + 8, :8], labels
     np.save(folder / "x.npy", samples[..., :8, :8])
@@ -105,13 +105,13 @@ def files(tmp_path_factory):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_the_commands_work(cli, files, page):
-    for path in files.iterdir():
+    for path in [*files.iterdir(), ROOT / "configs"]:
         Path(path.name).symlink_to(path)
     if page.name == "compare.md":
         for name, checkpoint in (("old", "real.pt"), ("new", "model.pt")):
             cli("run", checkpoint, "--data", "test.h5", *BRIEF, "--out", name)
     for command in commands(page):
-        if command[0] == "convert":
+        if command[0] == "convert":  # the page shows it twice
             Path("prostate.h5").unlink(missing_ok=True)
         for name, stand_ins in (
             ("rvnn.pt", ("real.pt", "real.safetensors")),

@@ -98,6 +98,7 @@ def broken_off(cli, unbroken):
 
 
 def test_a_run_that_is_killed_again_and_again_ends_the_same(cli, unbroken):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it ignores this
     moments = random.Random(0)
     for kill in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
         goal, command = finished_shards() + 1, [sys.executable, "-m", "cvaudit", *COMMAND]
