@@ -1,6 +1,7 @@
 """The one error that users are expected to meet, and the exit codes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from enum import IntEnum
 
@@ -32,6 +33,17 @@ def describe(error: BaseException) -> str:
     """Someone else's exception on one line, to be quoted in a message of ours."""
     text = " ".join(str(error).split())
     return f"{type(error).__name__}: {text[:400]}"
+
+
+@contextmanager
+def blaming_user(failure: str, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Report an exception from the user's code as theirs, not as a fault of ours. `failure` begins the message."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
+        raise kind(f"{failure} ({describe(error)}).") from error
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -3,8 +3,7 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -12,7 +11,7 @@ from types import ModuleType
 from typing import Any
 from zlib import crc32
 
-from cvaudit.errors import InputError, describe, is_out_of_memory, suggest
+from cvaudit.errors import InputError, blaming_user, suggest
 from cvaudit.files import require_file, sha256_of
 
 
@@ -57,15 +56,8 @@ def imported_sources() -> dict[str, str]:
     return {file: sha256_of(Path(file)) for file in sorted(own) if Path(file).is_absolute() and Path(file).is_file()}
 
 
-@contextmanager
-def blaming(culprit: str, action: str) -> Iterator[None]:
-    """Report an exception from the user's code as theirs, not as a fault of ours."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        if isinstance(error, InputError) or is_out_of_memory(error):
-            raise
-        raise InputError(f"{culprit}: {action} failed ({describe(error)}).") from error
+def blaming(culprit: str, action: str) -> AbstractContextManager[None]:
+    return blaming_user(f"{culprit}: {action} failed")
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
@@ -24,6 +23,7 @@ from cvaudit.auditing.journal import Header
 from cvaudit.auditing.steering import disturbed
 from cvaudit.auditing.summarise import Tally, summarise
 from cvaudit.config.audit import Settings
+from cvaudit.data.ahead import one_ahead
 from cvaudit.data.survey import require_finite
 from cvaudit.errors import InputError
 from cvaudit.memory import return_freed_memory
@@ -31,8 +31,6 @@ from cvaudit.results.gallery import write_gallery
 from cvaudit.results.gate import Gate
 from cvaudit.results.summary import SUMMARY_NAME, Summary, write_summary
 from cvaudit.usercode import imported_sources
-
-_Item = TypeVar("_Item")
 
 
 def run_audit(settings: Settings, on_progress: Meter = lambda _: None) -> tuple[Summary, Path]:
@@ -119,16 +117,8 @@ def _work(bench: Bench, auditor: Auditor, crew: Crew) -> None:
 
     shards = map(read, crew.claims())
     # On the CPU, reading ahead only takes a core from the model, and a shard from another rank.
-    for start, samples in _one_ahead(shards) if bench.feed.device.type == "cuda" else shards:
+    for start, samples in one_ahead(shards) if bench.feed.device.type == "cuda" else shards:
         crew.hand_in(auditor.audit(start, samples, crew.report))
-
-
-def _one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    with ThreadPoolExecutor(1) as thread:
-        pending = thread.submit(next, items, None)
-        while (item := pending.result()) is not None:
-            pending = thread.submit(next, items, None)
-            yield item
 
 
 def _header(bench: Bench, auditor: Auditor) -> Header:

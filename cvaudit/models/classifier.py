@@ -1,15 +1,15 @@
 """The attacked function: complex samples in, real logits out, with every use counted."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from cvaudit.errors import InputError, describe, is_out_of_memory
+from cvaudit.errors import InputError, blaming_user, describe, is_out_of_memory
 
 Function = Callable[[Tensor], Tensor]
 """From flat complex samples, (samples, elements), to one row for each."""
@@ -121,15 +121,8 @@ def in_batches_of(size: int, function: Function, points: Tensor) -> Tensor:
     return torch.cat([function(batch) for batch in padded.split(size)])[: len(points)]
 
 
-@contextmanager
-def blaming_model(when: str) -> Iterator[None]:
-    """Report an exception from the user's code as theirs, not as a fault of ours."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        if isinstance(error, InputError) or is_out_of_memory(error):
-            raise
-        raise ModelFailure(f"The model failed {when} ({describe(error)}).") from error
+def blaming_model(when: str) -> AbstractContextManager[None]:
+    return blaming_user(f"The model failed {when}", ModelFailure)
 
 
 def margins(logits: Tensor, labels: Tensor) -> Tensor:

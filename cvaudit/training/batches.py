@@ -1,7 +1,6 @@
 """Batches from a dataset of any size. One that is small enough is read once."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cvaudit.data.ahead import one_ahead
 from cvaudit.data.dataset import Dataset
 
 _ELEMENTS_PER_CHUNK = 2**27
@@ -43,14 +43,7 @@ class Batches:
         if len(order) <= self._chunk_size:
             yield self._whole
             return
-        first, *others = np.split(order, range(self._chunk_size, len(order), self._chunk_size))
-        with ThreadPoolExecutor(1) as reader:
-            chunk = self._read(first)
-            for positions in others:
-                pending = reader.submit(self._read, positions)
-                yield chunk
-                chunk = pending.result()
-            yield chunk
+        yield from one_ahead(map(self._read, np.split(order, range(self._chunk_size, len(order), self._chunk_size))))
 
     @cached_property
     def _whole(self) -> tuple[Tensor, Tensor]:
